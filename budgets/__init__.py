@@ -1,0 +1,1 @@
+"""Money and limits: prices, the ledger, loop and spike detection."""

@@ -1,0 +1,1 @@
+"""Prompt-cache protection: canonical forms, fingerprints, diagnosis and breakpoints."""

@@ -1,0 +1,1 @@
+"""Decisions about content: injection, PII, tools, output contracts, routing and thinking."""
