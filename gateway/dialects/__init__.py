@@ -1,1 +1,1 @@
-"""The four wire formats behind one interface: a view on a request, and a reader of its reply."""
+"""The wire formats behind one interface: a view on a request, and a reader of its reply."""

@@ -1,0 +1,140 @@
+from typing import Any
+
+from budgets.usage import Usage
+from gateway.dialects import exact_json
+from gateway.dialects.dialect import ReplyReader, count
+from gateway.dialects.document import Path, dig
+from gateway.dialects.reply import Part, PartKind, Reply
+from gateway.dialects.segments import objects, string
+from gateway.dialects.sse import Frame
+from gateway.dialects.view import RequestView
+
+_SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
+    ("reasoning_content", "reasoning"),
+    ("reasoning", "reasoning"),
+    ("refusal", "refusal"),
+)
+
+
+class ChatReader(ReplyReader):
+    def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
+        super().__init__(reply, request, hide_usage)
+        self._unfinished = request.choices
+        self._open_texts: dict[tuple[int, str], Part] = {}
+        self._call_indexes: dict[str, int] = {}
+
+    def read_whole(self, frame: Frame, body: Any) -> None:
+        self._read(frame, body, "message")
+        self.reply.complete = isinstance(body.get("choices"), list)
+
+    def read_event(self, frame: Frame, event: dict[str, Any]) -> None:
+        self._read(frame, event, "delta")
+        if self._hide_usage and event.get("usage") and not event.get("choices"):
+            frame.raw = b""
+
+    def read_done(self, frame: Frame) -> None:
+        frame.final = self.reply.complete = True
+
+    def _read(self, frame: Frame, body: dict[str, Any], holder: str) -> None:
+        reply = self.reply
+        if not reply.id:
+            reply.id, reply.model = string(body.get("id")), string(body.get("model"))
+        if error := body.get("error"):
+            self._fail(error)
+        for position, choice in enumerate(body.get("choices") or ()):
+            index = choice.get("index", position)
+            if message := choice.get(holder):
+                spelled = ("choices", position, "logprobs") if choice.get("logprobs") else None
+                self._read_message(frame, index, message, ("choices", position, holder), spelled)
+            if reason := choice.get("finish_reason"):
+                reply.finish_reason = string(reason)
+                reply.close_all(index)
+                self._unfinished -= 1
+                if self._unfinished <= 0:
+                    frame.final = reply.complete = True
+        if usage := body.get("usage"):
+            reply.usage = _usage(usage)
+            reply.usage_is_final = reply.complete or holder == "message" or not body.get("choices")
+            reply.service_tier = string(body.get("service_tier"))
+
+    def _read_message(
+        self, frame: Frame, choice: int, message: dict[str, Any], path: Path, spelled: Path | None
+    ) -> None:
+        content = message.get("content")
+        has_more = len(message) > 1 or content is None
+        if has_more:
+            for field, kind in _SIDE_TEXTS:
+                self._add_text(frame, choice, field, kind, message.get(field), (*path, field), spelled)
+            for position, detail in objects(message.get("reasoning_details")):
+                # These carry signatures, and go back to the provider as they are.
+                if detail.get("signature") or detail.get("data"):
+                    self.reply.sign()
+                self.reply.quote(frame, detail.get("summary"), (*path, "reasoning_details", position, "summary"))
+            transcript = dig(message, "audio", "transcript")
+            self._add_text(frame, choice, "content", "text", transcript, (*path, "audio", "transcript"), None)
+        if type(content) is list:
+            for position, block in objects(content):
+                place = (*path, "content", position, "text")
+                self._add_text(frame, choice, "content", "text", block.get("text"), place, spelled)
+        else:
+            self._add_text(frame, choice, "content", "text", content, (*path, "content"), spelled)
+        if has_more:
+            for position, call in enumerate(message.get("tool_calls") or ()):
+                self._add_call(frame, choice, position, call, (*path, "tool_calls", position), spelled)
+            if legacy := message.get("function_call"):
+                self._add_call(frame, choice, 0, {"function_call": legacy}, path, spelled)
+
+    def _add_text(
+        self, frame: Frame, choice: int, field: str, kind: PartKind, text: Any, path: Path, spelled: Path | None
+    ) -> None:
+        if not text or type(text) is not str:
+            return
+        part = self._open_texts.get((choice, field))
+        if part is None or part.closed:
+            if kind != "reasoning":
+                self._close_texts(choice, "reasoning")
+            part = self._open_texts[choice, field] = self.reply.open((choice, field), kind, choice)
+        self.reply.add(frame, part, text, path, False, spelled)
+
+    def _close_texts(self, choice: int, kind: PartKind | None = None) -> None:
+        for part in self._open_texts.values():
+            if part.choice == choice and kind in (None, part.kind):
+                self.reply.close(part)
+
+    def _add_call(
+        self, frame: Frame, choice: int, position: int, call: dict[str, Any], path: Path, spelled: Path | None
+    ) -> None:
+        self._close_texts(choice)
+        call_id, index = string(call.get("id")), call.get("index")
+        if index is None and "message" in path:
+            index = position
+        elif index is None:
+            # Some compatible servers number no calls: a new id starts one, and a delta without an id continues it.
+            known = self._call_indexes
+            index = known.setdefault(call_id, len(known)) if call_id else max(len(known) - 1, 0)
+        part = self.reply.open((choice, index), "call", choice)
+        if call_id and part.call_id and call_id != part.call_id and dig(call, "function", "name"):
+            # Others give every call the index 0.
+            self.reply.close(part)
+            part = self.reply.open((choice, index), "call", choice)
+        holder = next((key for key in ("custom", "function_call") if call.get(key)), "function")
+        field = "input" if holder == "custom" else "arguments"
+        name, arguments = string(dig(call, holder, "name")), dig(call, holder, field) or ""
+        part.call_id = part.call_id or call_id
+        part.free_form |= holder == "custom"
+        if name != part.name:
+            part.name += name
+        encoded = not isinstance(arguments, str)
+        text = exact_json.dumps_text(arguments) if encoded else arguments
+        self.reply.add(frame, part, text, (*path, holder, field), encoded, spelled)
+
+
+def _usage(usage: dict[str, Any]) -> Usage:
+    return Usage(
+        input_tokens=count(usage, "prompt_tokens"),
+        output_tokens=count(usage, "completion_tokens"),
+        cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
+        or count(usage, "prompt_cache_hit_tokens"),
+        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
+    )

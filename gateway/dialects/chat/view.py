@@ -1,0 +1,117 @@
+from typing import Any
+
+from gateway.dialects.blocks import plain_field, read_blocks, without_markers
+from gateway.dialects.document import Path, dig
+from gateway.dialects.segments import (
+    Channel,
+    Content,
+    Role,
+    Segment,
+    ToolDefinition,
+    canonical_arguments,
+    objects,
+    string,
+)
+from gateway.dialects.view import Prompt, RequestView, ShapeError, whole_number
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "tool": "result",
+    "function": "result",
+}
+_CHANNELS: dict[Role, Channel] = {"system": "system", "user": "user", "assistant": "assistant", "result": "tool"}
+
+
+class ChatView(RequestView):
+    history_key = "messages"
+    prompt_keys = ("messages", "tools", "functions")
+
+    @property
+    def output_limit_path(self) -> Path:
+        legacy = self.body.get("max_tokens") is not None and self.body.get("max_completion_tokens") is None
+        return ("max_tokens",) if legacy else ("max_completion_tokens",)
+
+    @property
+    def choices(self) -> int:
+        return whole_number(self.body.get("n")) or 1
+
+    @property
+    def output_schema(self) -> Any:
+        kind = self.get("response_format", "type")
+        if kind in ("json_schema", "json_object"):
+            return self.get("response_format", "json_schema", "schema") or {}
+        return None
+
+    def forbid_tool_use(self) -> None:
+        if self.body.get("functions"):
+            self.set(("function_call",), "none")
+        else:
+            super().forbid_tool_use()
+
+    def ask_for_usage(self) -> bool:
+        if not self.stream or self.get("stream_options", "include_usage") is True:
+            return False
+        self.set(("stream_options", "include_usage"), True)
+        return True
+
+    def check_shape(self) -> None:
+        super().check_shape()
+        self._check_messages()
+        self._check_count(("n",))
+        if not isinstance(self.body.get("stream_options"), dict | None):
+            raise ShapeError("`stream_options` must be an object")
+
+    def _read_prompt(self) -> Prompt:
+        segment = self._segment
+        tools = [
+            segment("definition", (key, index), tool, without_markers, _read_tool)
+            for key in ("tools", "functions")
+            for index, tool in objects(self.body.get(key))
+        ]
+        history = [
+            segment(_ROLES.get(message["role"], "user"), ("messages", index), message, _plain, _read_message)
+            for index, message in enumerate(self._history())
+        ]
+        head = next((index for index, each in enumerate(history) if each.role != "system"), len(history))
+        return Prompt(tools, history[:head], history[head:])
+
+
+def _plain(message: dict[str, Any]) -> dict[str, Any]:
+    message = plain_field(without_markers(message), "content")
+    if calls := objects(message.get("tool_calls")):
+        return {**message, "tool_calls": [_plain_call(call) for _, call in calls]}
+    return message
+
+
+def _plain_call(call: dict[str, Any]) -> Any:
+    function = call.get("function")
+    if type(function) is not dict:
+        return call
+    arguments = canonical_arguments(function.get("arguments"))
+    return {**without_markers(call), "function": {**function, "arguments": arguments}}
+
+
+def _read_tool(segment: Segment) -> Content:
+    tool = segment.value
+    spec = tool.get("function") or tool.get("custom") or tool
+    name = string(dig(spec, "name"))
+    definition = ToolDefinition(
+        name or string(tool.get("type")), string(dig(spec, "description")), dig(spec, "parameters"), hosted=not name
+    )
+    return Content(definitions=[definition])
+
+
+def _read_message(segment: Segment) -> Content:
+    message, path, content = segment.value, segment.path, Content()
+    read_blocks(content, _CHANNELS[segment.role], message.get("content"), (*path, "content"))
+    if segment.role == "result":
+        content.add_result(message.get("tool_call_id"), message.get("name"), 0, (*path, "content"))
+    for index, call in objects(message.get("tool_calls")):
+        kind, field = ("custom", "input") if call.get("custom") else ("function", "arguments")
+        place = (*path, "tool_calls", index, kind, field)
+        content.add_call(call.get("id"), dig(call, kind, "name"), dig(call, kind, field), place)
+    if isinstance(legacy := message.get("function_call"), dict):
+        content.add_call("", legacy.get("name"), legacy.get("arguments"), (*path, "function_call", "arguments"))
+    return content

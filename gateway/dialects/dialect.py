@@ -1,0 +1,78 @@
+"""The interface that every wire format stands behind."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+from gateway.dialects import exact_json, sse
+from gateway.dialects.document import dig
+from gateway.dialects.reply import Reply
+from gateway.dialects.sse import Frame
+from gateway.dialects.view import RequestView, whole_number
+
+Api = Literal["openai", "anthropic", "gemini"]
+
+
+class ReplyReader(ABC):
+    """Turns a provider's JSON into parts of a `Reply`. It raises on a shape that it cannot police."""
+
+    def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
+        self.reply = reply
+        self._request = request
+        self._hide_usage = hide_usage
+
+    @abstractmethod
+    def read_whole(self, frame: Frame, body: Any) -> None: ...
+
+    @abstractmethod
+    def read_event(self, frame: Frame, event: dict[str, Any]) -> None: ...
+
+    def read_done(self, frame: Frame) -> None:
+        """Takes a `[DONE]` line."""
+        frame.final = True
+
+    def _fail(self, error: Any) -> None:
+        self.reply.error = str(dig(error, "message") or error)
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    api: ClassVar[Api]
+    view: ClassVar[type[RequestView]]
+    reader: ClassVar[type[ReplyReader]]
+    path: ClassVar[str]
+    operation: ClassVar[str] = "chat"
+    """Its name in OpenTelemetry's GenAI conventions."""
+    conversational: ClassVar[bool] = True
+    keep_alive: ClassVar[bytes] = b": keep-alive\n\n"
+
+    def upstream_path(self, request: RequestView, client_path: str) -> str:
+        """The path at the provider, from `/v1` on."""
+        return self.path
+
+    @abstractmethod
+    def error_body(self, status: int, code: str, message: str) -> dict[str, Any]: ...
+
+    def error_event(self, status: int, code: str, message: str, codex: bool = False) -> bytes:
+        """An error in mid-stream, in the form that makes this dialect's SDK raise."""
+        return sse.encode(None, exact_json.dumps(self.error_body(status, code, message)))
+
+
+class OpenAIDialect(Dialect):
+    api = "openai"
+
+    def error_body(self, status: int, code: str, message: str) -> dict[str, Any]:
+        kind = _OPENAI_ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+_OPENAI_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    429: "rate_limit_error",
+}
+
+
+def count(usage: Any, *path: str) -> int:
+    """A token count from a provider's usage object; zero where it is absent."""
+    return whole_number(dig(usage, *path)) or 0

@@ -1,0 +1,71 @@
+"""A JSON body that is its original bytes until someone edits it."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from gateway.dialects import exact_json
+
+Path = tuple[str | int, ...]
+
+_NEGATIVE_ZERO = re.compile(rb"-0[,\]}\s]")
+_VERBATIM_DEPTH = 500
+
+
+def format_path(path: Path) -> str:
+    """Writes a path as `messages[3].content`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at `path`, or None where the JSON has another shape."""
+    try:
+        for step in path:
+            if isinstance(value, str):
+                return None
+            value = value[step]
+    except (KeyError, IndexError, TypeError):
+        return None
+    return value
+
+
+class Document:
+    """Edits copy only the containers on their path, so a fork is free and parsed values never change."""
+
+    __slots__ = ("_raw", "edited", "root")
+
+    def __init__(self, root: Any, raw: bytes | None = None) -> None:
+        self.root = root
+        self.edited = False
+        self._raw = raw
+
+    def fork(self) -> "Document":
+        fork = Document(self.root, self._raw)
+        fork.edited = self.edited
+        return fork
+
+    def to_bytes(self) -> bytes:
+        if self._raw is None:
+            self._raw = exact_json.dumps(self.root)
+        return self._raw
+
+    def set(self, path: Path, value: Any) -> None:
+        """Sets `path`, making any missing objects on the way. An existing key keeps its place."""
+        self._edit(path[:-1], lambda parent: parent.__setitem__(path[-1], value))
+
+    def delete(self, path: Path) -> None:
+        parent = dig(self.root, *path[:-1])
+        if isinstance(parent, list) or (isinstance(parent, dict) and path[-1] in parent):
+            self._edit(path[:-1], lambda parent: parent.__delitem__(path[-1]))
+
+    def _edit(self, path: Path, change: Callable[[Any], None]) -> None:
+        if not self.edited and self._raw is not None and _NEGATIVE_ZERO.search(self._raw):
+            self.root = exact_json.loads_verbatim(self._raw, _VERBATIM_DEPTH)
+        node = root = self.root.copy()
+        for step in path:
+            child = node.get(step) if isinstance(node, dict) else node[step]
+            copy = child.copy() if isinstance(child, dict | list) else {}
+            node[step] = copy
+            node = copy
+        change(node)
+        self.root, self._raw, self.edited = root, None, True

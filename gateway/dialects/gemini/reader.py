@@ -1,0 +1,88 @@
+from typing import Any
+
+from budgets.usage import Usage
+from gateway.dialects import exact_json
+from gateway.dialects.dialect import ReplyReader, count
+from gateway.dialects.document import Path, dig
+from gateway.dialects.reply import PartKind, Reply
+from gateway.dialects.segments import objects, string
+from gateway.dialects.sse import Frame
+from gateway.dialects.view import RequestView
+
+
+class GeminiReader(ReplyReader):
+    def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
+        super().__init__(reply, request, hide_usage)
+        self._unfinished = request.choices
+
+    def read_whole(self, frame: Frame, body: Any) -> None:
+        if isinstance(body, list):  # A stream that was asked for without `alt=sse`.
+            for index, chunk in enumerate(body):
+                self._read(frame, chunk, (index,))
+        else:
+            self._read(frame, body, ())
+            self.reply.complete |= "candidates" in body or "usageMetadata" in body
+        self.reply.usage_is_final = self.reply.usage is not None
+
+    def read_event(self, frame: Frame, event: dict[str, Any]) -> None:
+        self._read(frame, event, ())
+
+    def _read(self, frame: Frame, chunk: dict[str, Any], path: Path) -> None:
+        reply = self.reply
+        if not reply.model:
+            reply.id, reply.model = string(chunk.get("responseId")), string(chunk.get("modelVersion"))
+        if error := chunk.get("error"):
+            self._fail(error)
+        for position, candidate in enumerate(chunk.get("candidates") or ()):
+            self._read_candidate(frame, candidate.get("index", position), candidate, (*path, "candidates", position))
+        if "promptFeedback" in chunk and (blocked := dig(chunk, "promptFeedback", "blockReason")):
+            reply.finish_reason, self._unfinished = string(blocked), 0
+        if self._unfinished <= 0:
+            frame.final = reply.complete = True
+        if (usage := chunk.get("usageMetadata")) and "promptTokenCount" in usage:
+            reply.usage, reply.usage_is_final = _usage(usage), reply.complete
+
+    def _read_candidate(self, frame: Frame, choice: int, candidate: dict[str, Any], path: Path) -> None:
+        reply = self.reply
+        spelled = (*path, "logprobsResult") if "logprobsResult" in candidate else None
+        for index, piece in enumerate(dig(candidate, "content", "parts") or ()):
+            place = (*path, "content", "parts", index)
+            if call := piece.get("functionCall"):
+                reply.close_all(choice)
+                part = reply.open((choice, "call"), "call", choice)
+                part.call_id, part.name = string(call.get("id")), string(call.get("name"))
+                part.signature = string(piece.get("thoughtSignature"))
+                arguments = exact_json.dumps_text(call.get("args") or {})
+                reply.add(frame, part, arguments, (*place, "functionCall", "args"), True, spelled)
+                reply.close(part)
+            elif text := piece.get("text"):
+                kind: PartKind = "reasoning" if piece.get("thought") else "text"
+                if kind == "text":
+                    reply.close(reply.find((choice, "reasoning")))
+                reply.add(frame, reply.open((choice, kind), kind, choice), text, (*place, "text"), False, spelled)
+            elif "executableCode" in piece or "codeExecutionResult" in piece:
+                reply.used_hosted_tools = True
+                reply.quote(frame, dig(piece, "executableCode", "code"), (*place, "executableCode", "code"))
+                result = dig(piece, "codeExecutionResult", "output")
+                reply.quote(frame, result, (*place, "codeExecutionResult", "output"))
+            if "thoughtSignature" in piece:
+                reply.sign()
+        if grounding := candidate.get("groundingMetadata"):
+            reply.used_hosted_tools = True
+            for index, support in objects(grounding.get("groundingSupports")):
+                place = (*path, "groundingMetadata", "groundingSupports", index, "segment", "text")
+                reply.quote(frame, dig(support, "segment", "text"), place)
+        if reason := candidate.get("finishReason"):
+            reply.finish_reason = string(reason)
+            reply.close_all(choice)
+            self._unfinished -= 1
+
+
+def _usage(usage: dict[str, Any]) -> Usage:
+    thoughts = count(usage, "thoughtsTokenCount")
+    return Usage(
+        input_tokens=count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
+        output_tokens=count(usage, "candidatesTokenCount") + thoughts,
+        cache_read_tokens=count(usage, "cachedContentTokenCount"),
+        reasoning_tokens=thoughts,
+    )

@@ -1,0 +1,111 @@
+from typing import Any
+
+from budgets.usage import Usage
+from gateway.dialects import exact_json
+from gateway.dialects.dialect import ReplyReader, count
+from gateway.dialects.document import Path, dig
+from gateway.dialects.reply import Reply
+from gateway.dialects.segments import objects, string
+from gateway.dialects.sse import Frame
+from gateway.dialects.view import RequestView
+
+_DELTA_FIELDS = {"text_delta": "text", "input_json_delta": "partial_json", "thinking_delta": "thinking"}
+
+
+class MessagesReader(ReplyReader):
+    def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
+        super().__init__(reply, request, hide_usage)
+        self._usage: dict[str, Any] = {}
+
+    def read_whole(self, frame: Frame, body: Any) -> None:
+        if body.get("type") == "error":
+            self._fail(body.get("error"))
+            return
+        self._read_message(frame, body, ())
+        self.reply.finish_reason = string(body.get("stop_reason"))
+        self.reply.complete = isinstance(body.get("content"), list)
+        self.reply.usage_is_final = self.reply.usage is not None
+
+    def read_event(self, frame: Frame, event: dict[str, Any]) -> None:
+        reply, kind = self.reply, event.get("type")
+        if kind == "content_block_delta":
+            self._read_delta(frame, event["index"], event["delta"])
+        elif kind == "content_block_start":
+            self._open_block(frame, event["index"], event["content_block"], ("content_block",), streamed=True)
+        elif kind == "content_block_stop":
+            reply.close(reply.find(event["index"]))
+        elif kind == "message_start":
+            self._read_message(frame, event["message"], ("message",))
+        elif kind == "message_delta":
+            reply.finish_reason = string(dig(event, "delta", "stop_reason")) or reply.finish_reason
+            frame.final = bool(reply.finish_reason)
+            self._read_usage(event.get("usage"))
+            reply.usage_is_final = frame.final and bool(event.get("usage"))
+        elif kind == "message_stop":
+            frame.final = reply.complete = True
+        elif kind == "error":
+            self._fail(event.get("error"))
+
+    def _read_message(self, frame: Frame, message: dict[str, Any], path: Path) -> None:
+        reply = self.reply
+        reply.id, reply.model = string(message.get("id")), string(message.get("model"))
+        if self._request.get("thread") is not None:
+            reply.stored_ids = [reply.id]
+        self._read_usage(message.get("usage"))
+        for index, block in enumerate(message.get("content") or ()):
+            self._open_block(frame, index, block, (*path, "content", index), streamed=False)
+            reply.close(reply.find(index))
+
+    def _open_block(self, frame: Frame, index: int, block: dict[str, Any], path: Path, streamed: bool) -> None:
+        reply, kind = self.reply, block.get("type")
+        if kind == "text":
+            reply.add(frame, reply.open(index, "text"), string(block.get("text")), (*path, "text"))
+            for position, citation in objects(block.get("citations")):
+                reply.quote(frame, citation.get("cited_text"), (*path, "citations", position, "cited_text"))
+        elif kind == "tool_use":
+            part = reply.open(index, "call")
+            part.call_id, part.name = string(block.get("id")), string(block.get("name"))
+            arguments = block.get("input") or {}
+            text = exact_json.dumps_text(arguments) if arguments or not streamed else ""
+            reply.add(frame, part, text, (*path, "input"), encoded=True)
+        elif kind in ("thinking", "redacted_thinking"):
+            part = reply.open(index, "reasoning")
+            part.signed = True
+            reply.sign()
+            reply.add(frame, part, string(block.get("thinking")), (*path, "thinking"))
+        elif kind in ("server_tool_use", "mcp_tool_use"):
+            reply.used_hosted_tools = True
+
+    def _read_delta(self, frame: Frame, index: int, delta: dict[str, Any]) -> None:
+        reply = self.reply
+        field = _DELTA_FIELDS.get(delta.get("type", ""))
+        if field is None:
+            reply.quote(frame, dig(delta, "citation", "cited_text"), ("delta", "citation", "cited_text"))
+            return
+        part = reply.find(index)
+        if part is None and field != "text":
+            return  # The input of a tool that the provider runs itself.
+        if part is None:
+            part = reply.open(index, "text")
+        elif part.closed:
+            raise ValueError(f"block {index} went on after its end")
+        reply.add(frame, part, delta[field], ("delta", field))
+
+    def _read_usage(self, reported: Any) -> None:
+        if not reported:
+            return
+        # Counts are cumulative: a later one replaces the earlier.
+        usage = self._usage = self._usage | {key: value for key, value in reported.items() if value is not None}
+        compactions = [each for _, each in objects(usage.get("iterations")) if each.get("type") == "compaction"]
+        billed = [usage, *compactions]
+        read = sum(count(each, "cache_read_input_tokens") for each in billed)
+        written = sum(count(each, "cache_creation_input_tokens") for each in billed)
+        self.reply.service_tier = string(usage.get("service_tier"))
+        self.reply.usage = Usage(
+            input_tokens=sum(count(each, "input_tokens") for each in billed) + read + written,
+            output_tokens=sum(count(each, "output_tokens") for each in billed),
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_long_tokens=sum(count(each, "cache_creation", "ephemeral_1h_input_tokens") for each in billed),
+            reasoning_tokens=count(usage, "output_tokens_details", "thinking_tokens"),
+        )

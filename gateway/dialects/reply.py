@@ -1,0 +1,209 @@
+"""What stages see of a reply, whole or streamed: parts that grow, and that they may edit by offset."""
+
+from bisect import bisect_left, insort
+from collections.abc import Hashable
+from typing import Any, Literal, NamedTuple, Protocol
+
+from budgets.usage import Usage
+from gateway.dialects.document import Path
+from gateway.dialects.sse import Frame
+
+PartKind = Literal["text", "refusal", "reasoning", "call", "quote"]
+"""A `quote` is text that the provider repeats or cites beside the answer."""
+
+
+class Part:
+    """One block of text, or the arguments of one tool call."""
+
+    __slots__ = (
+        "_chunks",
+        "call_id",
+        "choice",
+        "cleared",
+        "closed",
+        "free_form",
+        "kind",
+        "length",
+        "name",
+        "namespace",
+        "replacements",
+        "restore_upstream",
+        "signature",
+        "signed",
+    )
+
+    def __init__(self, kind: PartKind, choice: int = 0) -> None:
+        self.kind = kind
+        self.choice = choice
+        self.call_id = self.name = self.namespace = self.signature = ""
+        self.free_form = False
+        """A call whose input is plain text, not JSON."""
+        self.signed = False
+        """The provider signed this very text, so edits to it are ignored."""
+        self.restore_upstream = False
+        """When the client echoes the edited text, the provider gets its own text back."""
+        self.closed = False
+        self.length = 0
+        self.cleared = 0
+        """The offset up to which every watcher has let the text go."""
+        self.replacements: list[tuple[int, int, str]] = []
+        self._chunks: list[str] = []
+
+    @property
+    def text(self) -> str:
+        """As the provider wrote it."""
+        if len(self._chunks) != 1:
+            self._chunks = ["".join(self._chunks)]
+        return self._chunks[0]
+
+    @property
+    def final_text(self) -> str:
+        """As the client gets it."""
+        return self.edited(self.text, 0) if self.replacements else self.text
+
+    def append(self, text: str) -> None:
+        self._chunks.append(text)
+        self.length += len(text)
+
+    def replace(self, start: int, end: int, new: str) -> None:
+        """Replaces a non-empty range of the provider's text that is not yet cleared. Earlier edits win an overlap."""
+        if self.signed:
+            return
+        for taken_start, taken_end, _ in self._overlapping(start, end):
+            if start < taken_start:
+                insort(self.replacements, (start, taken_start, new))
+                new = ""
+            start = taken_end
+        if start < end:
+            insort(self.replacements, (start, end, new))
+
+    def edited(self, text: str, offset: int) -> str:
+        """The slice `text`, which starts at `offset`, after the edits. New text goes where its range starts."""
+        pieces, position = [], 0
+        for start, end, new in self._overlapping(offset, offset + len(text)):
+            if start >= offset:
+                pieces += [text[position : start - offset], new]
+            position = end - offset
+        return "".join(pieces) + text[position:]
+
+    def _overlapping(self, start: int, end: int) -> list[tuple[int, int, str]]:
+        first = bisect_left(self.replacements, start + 1, key=lambda each: each[1])
+        return self.replacements[first : bisect_left(self.replacements, end, key=lambda each: each[0])]
+
+
+class Slot(NamedTuple):
+    """A place in a frame's JSON that holds a slice of a part."""
+
+    part: Part
+    offset: int
+    text: str
+    path: Path
+    encoded: bool
+    """The frame holds a JSON value here, and `text` is its serialisation."""
+    spelled: Path | None
+    """Log probabilities that spell the same text out."""
+
+
+class Listener(Protocol):
+    def feed(self, part: Part, text: str) -> int: ...
+    def close(self, part: Part) -> None: ...
+
+
+class Reply:
+    """Built by a dialect's reader, one frame at a time."""
+
+    def __init__(self, listener: Listener | None = None) -> None:
+        self.parts: list[Part] = []
+        self.id = self.model = self.finish_reason = self.service_tier = ""
+        self.usage: Usage | None = None
+        self.usage_is_final = False
+        """False where a stream broke off after an early, partial count."""
+        self.used_hosted_tools = False
+        self.stored_ids: list[str] = []
+        """Objects that the provider keeps, which a later request could name."""
+        self.complete = False
+        self.error: str | None = None
+        """The provider's message, if it reported a failure inside a 200 response."""
+        self.documents: list[Any] | None = None
+        """The JSON of each frame, kept only while the whole reply is held."""
+        self._listener = listener
+        self._by_key: dict[Hashable, Part] = {}
+
+    @property
+    def calls(self) -> list[Part]:
+        return [part for part in self.parts if part.kind == "call"]
+
+    @property
+    def text(self) -> str:
+        """The first choice's answer, as the provider wrote it."""
+        return "".join(part.text for part in self.parts if part.kind == "text" and part.choice == 0)
+
+    def find(self, key: Hashable) -> Part | None:
+        return self._by_key.get(key)
+
+    def open(self, key: Hashable, kind: PartKind, choice: int = 0) -> Part:
+        """The open part under `key`, or a new one."""
+        part = self._by_key.get(key)
+        if part is None or part.closed:
+            part = self._by_key[key] = Part(kind, choice)
+            self.parts.append(part)
+        return part
+
+    def add(
+        self, frame: Frame, part: Part, text: str, path: Path, encoded: bool = False, spelled: Path | None = None
+    ) -> None:
+        """Takes new text. An empty one still ties the frame to the part, so that both are held together."""
+        frame.slots.append(Slot(part, part.length, text, path, encoded, spelled))
+        if text:
+            self._grow(part, text)
+
+    def repeat(
+        self,
+        frame: Frame,
+        key: Hashable,
+        kind: PartKind,
+        text: str,
+        path: Path,
+        encoded: bool = False,
+        spelled: Path | None = None,
+    ) -> Part:
+        """Takes a part's text from its start. What the deltas did not bring is checked like any other text."""
+        part = self._by_key.get(key) or self.open(key, kind)
+        if not text.startswith(part.text) or (part.closed and len(text) > part.length):
+            earlier = part
+            self.close(earlier)
+            part = self.open(key, "quote" if kind == "text" else kind)
+            part.call_id, part.name, part.free_form = earlier.call_id, earlier.name, earlier.free_form
+        frame.slots.append(Slot(part, 0, text, path, encoded, spelled))
+        if len(text) > part.length:
+            self._grow(part, text[part.length :])
+        return part
+
+    def quote(self, frame: Frame, text: Any, path: Path) -> None:
+        if isinstance(text, str) and text:
+            part = self.open("quote", "quote")
+            self.add(frame, part, text, path)
+            self.close(part)
+
+    def sign(self) -> None:
+        """A signature covers what came before it, so the provider must get those parts back unedited."""
+        for part in reversed(self.parts):
+            if part.restore_upstream:
+                break
+            part.restore_upstream = True
+
+    def close(self, part: Part | None) -> None:
+        if part is not None and not part.closed:
+            part.closed = True
+            if self._listener is not None:
+                self._listener.close(part)
+            part.cleared = part.length
+
+    def close_all(self, choice: int | None = None) -> None:
+        for part in self.parts:
+            if choice is None or part.choice == choice:
+                self.close(part)
+
+    def _grow(self, part: Part, text: str) -> None:
+        part.append(text)
+        part.cleared = part.length if self._listener is None else self._listener.feed(part, text)

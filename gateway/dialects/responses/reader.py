@@ -1,0 +1,140 @@
+from collections.abc import Hashable
+from typing import Any
+
+from budgets.usage import Usage
+from gateway.dialects import exact_json
+from gateway.dialects.dialect import ReplyReader, count
+from gateway.dialects.document import Path
+from gateway.dialects.reply import PartKind, Reply
+from gateway.dialects.responses.view import CALL_FIELDS, call_name, is_client_call
+from gateway.dialects.segments import objects, string
+from gateway.dialects.sse import Frame
+from gateway.dialects.view import RequestView
+
+# Event family: the kind of part, the item's list that holds it, and its field in the `.done` event.
+_FAMILIES: dict[str, tuple[PartKind, str, str]] = {
+    "response.output_text": ("text", "content", "text"),
+    "response.refusal": ("refusal", "content", "refusal"),
+    "response.reasoning_text": ("reasoning", "content", "text"),
+    "response.reasoning_summary_text": ("reasoning", "summary", "text"),
+    "response.audio.transcript": ("text", "transcript", "transcript"),
+    "response.function_call_arguments": ("call", "call", "arguments"),
+    "response.custom_tool_call_input": ("call", "call", "input"),
+}
+_BLOCK_EVENTS = {"response.content_part": "content", "response.reasoning_summary_part": "summary"}
+_BLOCK_KINDS: dict[str, PartKind] = {"refusal": "refusal", "reasoning_text": "reasoning", "summary_text": "reasoning"}
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class ResponsesReader(ReplyReader):
+    """Each text arrives as deltas and is then repeated up to four times; every repeat is tied to the same part."""
+
+    def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
+        super().__init__(reply, request, hide_usage)
+        self._positions: dict[str, Any] = {}
+
+    def read_whole(self, frame: Frame, body: Any) -> None:
+        self._read_response(frame, body, (), done=True)
+        self.reply.complete = isinstance(body.get("output"), list)
+
+    def read_event(self, frame: Frame, event: dict[str, Any]) -> None:
+        kind = string(event.get("type"))
+        family, _, phase = kind.rpartition(".")
+        position = self._positions.get(event.get("item_id", ""), event.get("output_index"))
+        if family in _FAMILIES:
+            self._read_text(frame, event, position, family, phase)
+        elif holder := _BLOCK_EVENTS.get(family):
+            key = (position, holder, event.get(f"{holder}_index", 0))
+            self._read_block(frame, key, event["part"], ("part",), phase == "done")
+        elif family == "response.output_item":
+            self._read_item(frame, position, event["item"], ("item",), phase == "done")
+        elif isinstance(response := event.get("response"), dict):
+            frame.final = kind in _LAST_EVENTS
+            self._read_response(frame, response, ("response",), frame.final)
+            self.reply.complete |= frame.final and self.reply.error is None
+        elif kind == "error" or event.get("error"):
+            self._fail(event.get("error") or event)
+
+    def _read_text(self, frame: Frame, event: dict[str, Any], position: Any, family: str, phase: str) -> None:
+        reply = self.reply
+        kind, holder, field = _FAMILIES[family]
+        key = (position, holder, event.get(f"{holder}_index", 0))
+        spelled = ("logprobs",) if event.get("logprobs") else None
+        if phase == "delta":
+            reply.add(frame, reply.open(key, kind), event["delta"], ("delta",), False, spelled)
+        elif phase == "done":
+            text = event.get(field)
+            reply.close(reply.repeat(frame, key, kind, text, (field,), False, spelled) if text else reply.find(key))
+
+    def _read_block(self, frame: Frame, key: Hashable, block: dict[str, Any], path: Path, done: bool) -> None:
+        kind = _BLOCK_KINDS.get(block.get("type", ""), "text")
+        field = "refusal" if kind == "refusal" else "text"
+        if text := string(block.get(field)):
+            spelled = (*path, "logprobs") if block.get("logprobs") else None
+            self.reply.repeat(frame, key, kind, text, (*path, field), False, spelled)
+        if done:
+            self.reply.close(self.reply.find(key))
+
+    def _read_item(self, frame: Frame, position: Any, item: dict[str, Any], path: Path, done: bool) -> None:
+        reply, kind = self.reply, string(item.get("type"))
+        if item_id := string(item.get("id")):
+            position = self._positions.setdefault(item_id, item_id if position is None else position)
+        if is_client_call(item):
+            self._read_call(frame, (position, "call", 0), item, path, done)
+            return
+        for holder in ("summary", "content"):
+            for index, block in objects(item.get(holder)):
+                self._read_block(frame, (position, holder, index), block, (*path, holder, index), done)
+        if kind == "reasoning" and not frame.final:
+            reply.sign()
+        elif kind.endswith("_call"):
+            reply.used_hosted_tools = True
+
+    def _read_call(self, frame: Frame, key: Hashable, item: dict[str, Any], path: Path, done: bool) -> None:
+        reply, name = self.reply, call_name(item)
+        field = next((key for key in CALL_FIELDS if key in item), "arguments")
+        value = item.get(field) or ""
+        part = reply.find(key)
+        if part is None or part.name not in ("", name):
+            reply.close(part)
+            part = reply.open(key, "call")
+        part.name, part.call_id = name, string(item.get("call_id"))
+        part.namespace, part.free_form = string(item.get("namespace")), field == "input"
+        encoded = not isinstance(value, str)
+        if value and (done or not encoded):
+            text = exact_json.dumps_text(value) if encoded else value
+            part = reply.repeat(frame, key, "call", text, (*path, field), encoded)
+        else:
+            reply.add(frame, part, "", (*path, field))
+        if done:
+            reply.close(part)
+
+    def _read_response(self, frame: Frame, response: dict[str, Any], path: Path, done: bool) -> None:
+        reply = self.reply
+        reply.id, reply.model = string(response.get("id")) or reply.id, string(response.get("model")) or reply.model
+        for position, item in enumerate(response.get("output") or ()):
+            self._read_item(frame, position, item, (*path, "output", position), done)
+        reply.quote(frame, response.get("output_text"), (*path, "output_text"))
+        if response.get("error") or response.get("status") == "failed":
+            self._fail(response.get("error") or "the response failed")
+        if not done:
+            return
+        details = response.get("incomplete_details") or {}
+        reply.finish_reason = string(details.get("reason")) or string(response.get("status"))
+        reply.service_tier = string(response.get("service_tier"))
+        if reply.id and self._request.get("store") is not False:
+            reply.stored_ids = [reply.id, *self._positions]
+        if usage := response.get("usage"):
+            reply.usage, reply.usage_is_final = _usage(usage), True
+
+
+def _usage(usage: dict[str, Any]) -> Usage:
+    details = usage.get("input_tokens_details")
+    return Usage(
+        input_tokens=count(usage, "input_tokens"),
+        output_tokens=count(usage, "output_tokens"),
+        cache_read_tokens=count(details, "cached_tokens"),
+        cache_write_tokens=count(details, "cache_write_tokens"),
+        cache_write_long_tokens=count(details, "cache_write_tokens_details", "ttl_12h_tokens"),
+        reasoning_tokens=count(usage, "output_tokens_details", "reasoning_tokens"),
+    )

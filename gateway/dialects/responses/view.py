@@ -1,0 +1,181 @@
+from typing import Any
+
+from gateway.dialects import exact_json
+from gateway.dialects.blocks import plain_field, read_blocks, without_markers
+from gateway.dialects.document import Path, dig
+from gateway.dialects.segments import (
+    Channel,
+    Content,
+    Role,
+    Segment,
+    Text,
+    ToolDefinition,
+    canonical_arguments,
+    objects,
+    string,
+)
+from gateway.dialects.view import Prompt, RequestView, ShapeError
+
+CALL_FIELDS = ("arguments", "input", "action", "actions", "operation")
+"""Where the different kinds of call item keep what the tool is to do."""
+
+_MESSAGE_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+_CHANNELS: dict[Role, Channel] = {"system": "system", "user": "user", "assistant": "assistant"}
+_CLIENT_TOOL_TYPES = ("function", "custom", "shell", "local_shell", "apply_patch", "computer", "computer_use_preview")
+
+
+class ResponsesView(RequestView):
+    history_key = "input"
+    prompt_keys = ("input", "tools", "instructions")
+
+    @property
+    def output_limit_path(self) -> Path:
+        return ("max_output_tokens",)
+
+    @property
+    def output_schema(self) -> Any:
+        if self.get("text", "format", "type") in ("json_schema", "json_object"):
+            return self.get("text", "format", "schema") or {}
+        return None
+
+    @property
+    def previous_response_id(self) -> str | None:
+        return string(self.body.get("previous_response_id")) or None
+
+    @property
+    def stored_conversation(self) -> str | None:
+        return string(self.body.get("conversation")) or string(self.get("conversation", "id")) or None
+
+    @property
+    def stored_references(self) -> list[str]:
+        items = [item for _, item in objects(self.body.get("input")) if _is_reference(item)]
+        return [each for each in (self.previous_response_id, *(string(item.get("id")) for item in items)) if each]
+
+    def check_shape(self) -> None:
+        self._check_model()
+        history = self.body.get("input")
+        if not isinstance(history, str | list | None):
+            raise ShapeError("`input` must be a string or a list of items")
+        if not history and not (self.opaque or self.body.get("prompt") or self.body.get("instructions")):
+            raise ShapeError("`input` must not be empty")
+        self._check_fields()
+
+    def _check_model(self) -> None:
+        if "model" not in self.body and self.body.get("prompt"):
+            raise ShapeError("`model` is needed to price the call, even where a stored prompt names one")
+        super()._check_model()
+
+    def _history(self) -> list[Any]:
+        history = self.body.get("input") or []
+        return [self.note(history)] if isinstance(history, str) else history
+
+    def _read_prompt(self) -> Prompt:
+        segment = self._segment
+        prompt = Prompt(self._read_tools(self.body.get("tools"), ("tools",)), [], [])
+        if instructions := string(self.body.get("instructions")):
+            prompt.system.append(segment("system", ("instructions",), instructions, str, _read_item))
+        if isinstance(history := self.body.get("input"), str):
+            prompt.messages.append(segment("user", ("input",), history, self.note, _read_item))
+        for index, item in objects(history):
+            role = _role(item)
+            if role == "definition" and not prompt.messages:
+                prompt.tools += self._read_tools(item.get("tools"), ("input", index, "tools"))
+            else:
+                place = prompt.system if role == "system" and not prompt.messages else prompt.messages
+                place.append(segment(role, ("input", index), item, _plain, _read_item))
+        return prompt
+
+    def _read_tools(self, tools: Any, path: Path) -> list[Segment]:
+        return [
+            self._segment("definition", (*path, index), tool, without_markers, _read_tool)
+            for index, tool in objects(tools)
+        ]
+
+
+class CompactionView(ResponsesView):
+    def set_max_output_tokens(self, tokens: int) -> None:
+        """The endpoint takes no output limit."""
+
+
+def is_client_call(item: dict[str, Any]) -> bool:
+    """Whether the client, not the provider, is to run this item."""
+    kind = string(item.get("type"))
+    if kind == "tool_search_call":
+        return item.get("execution") == "client"
+    return kind in ("function_call", "custom_tool_call") or (kind.endswith("_call") and "call_id" in item)
+
+
+def call_name(item: dict[str, Any]) -> str:
+    return string(item.get("name")) or string(item.get("type")).removesuffix("_call")
+
+
+def _is_reference(item: dict[str, Any]) -> bool:
+    return item.get("type") == "item_reference" or (item.get("type") is None and "role" not in item)
+
+
+def _role(item: dict[str, Any]) -> Role:
+    kind = item.get("type")
+    if type(kind) is not str or kind == "message":
+        return _MESSAGE_ROLES.get(string(item["role"]), "user") if "role" in item else "assistant"
+    if kind.endswith("_output") or kind == "mcp_approval_response":
+        return "result"
+    if kind == "additional_tools":
+        return "definition"
+    return "system" if kind in ("configuration_update", "compaction_trigger") else "assistant"
+
+
+def _plain(item: dict[str, Any]) -> dict[str, Any]:
+    item = plain_field(plain_field(without_markers(item), "content"), "output")
+    if "arguments" in item:
+        return {**item, "arguments": canonical_arguments(item["arguments"])}
+    if "role" in item and ("type" in item or "id" in item):
+        return {key: value for key, value in item.items() if key not in ("type", "id")}
+    return item
+
+
+def _definitions(tool: dict[str, Any], namespace: str = "") -> list[ToolDefinition]:
+    kind = string(tool.get("type"))
+    name = string(tool.get("name")) or kind
+    if kind in ("namespace", "additional_tools"):
+        inner = name if kind == "namespace" else namespace
+        return [each for _, member in objects(tool.get("tools")) for each in _definitions(member, inner)]
+    hosted = kind not in _CLIENT_TOOL_TYPES and tool.get("execution") != "client"
+    return [ToolDefinition(name, string(tool.get("description")), tool.get("parameters"), hosted, namespace)]
+
+
+def _read_tool(segment: Segment) -> Content:
+    return Content(definitions=_definitions(segment.value))
+
+
+def _read_item(segment: Segment) -> Content:
+    item, path, content = segment.value, segment.path, Content()
+    if isinstance(item, str):
+        content.add_text(_CHANNELS[segment.role], item, path)
+    elif segment.role == "definition":
+        content.definitions = _definitions(item)
+    elif segment.role == "result":
+        _read_output(content, item, (*path, "output"))
+    elif is_client_call(item):
+        field = next((key for key in CALL_FIELDS if key in item), "arguments")
+        content.add_call(item.get("call_id"), call_name(item), item.get(field), (*path, field))
+    elif "role" in item:
+        read_blocks(content, _CHANNELS[segment.role], item.get("content"), (*path, "content"))
+    else:
+        content.signed = bool(item.get("encrypted_content"))
+    return content
+
+
+def _read_output(content: Content, item: dict[str, Any], path: Path) -> None:
+    output = item.get("output")
+    failed = item.get("status") == "failed"
+    read_blocks(content, "tool", output, path)
+    for index, block in objects(output):
+        content.add_text("tool", block.get("stdout"), (*path, index, "stdout"))
+        content.add_text("tool", block.get("stderr"), (*path, index, "stderr"))
+        failed |= bool(dig(block, "outcome", "exit_code"))
+    if dig(output, "type") == "computer_screenshot":
+        content.media += 1
+    elif isinstance(output, dict):
+        content.texts.append(Text("tool", exact_json.dumps_text(output), path, encoded=True))
+    content.definitions = [each for _, tool in objects(item.get("tools")) for each in _definitions(tool)]
+    content.add_result(item.get("call_id"), item.get("name"), 0, path, failed)

@@ -1,0 +1,155 @@
+"""The dialect-free pieces of a request: segments, and the texts, calls and results inside them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from blake3 import blake3
+
+from gateway.dialects import exact_json
+from gateway.dialects.document import Path
+
+DIGEST_SIZE = 16
+
+Role = Literal["definition", "system", "user", "assistant", "result"]
+Channel = Literal["system", "user", "assistant", "tool"]
+
+
+def digest_of(data: bytes) -> bytes:
+    return blake3(data).digest(DIGEST_SIZE)
+
+
+def canonical_arguments(arguments: Any) -> Any:
+    """Tool arguments without their spacing and key order, which clients change when they echo a call."""
+    if isinstance(arguments, str) and arguments.startswith("{"):
+        try:
+            return exact_json.loads(exact_json.encode(arguments))
+        except exact_json.JsonError:
+            pass
+    return arguments
+
+
+@dataclass(slots=True, eq=False)
+class Text:
+    """Text that the model reads. `value` follows the stages' rewrites."""
+
+    channel: Channel
+    value: str
+    path: Path
+    encoded: bool = False
+    """The request holds a JSON value at `path`, and `value` is its serialisation."""
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    id: str
+    """Empty where the provider gives calls no id."""
+    name: str
+    input: Text
+    """JSON arguments, or a custom tool's free-form input."""
+    signature: str = ""
+
+    @property
+    def arguments(self) -> str:
+        return self.input.value
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    call_id: str
+    name: str
+    """Empty where the dialect names a result only by its call's id."""
+    texts: list[Text]
+    """Never empty: a result without content has one empty text, which can be rewritten."""
+    is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        return "\n".join(text.value for text in self.texts)
+
+
+@dataclass(slots=True, eq=False)
+class ToolDefinition:
+    name: str
+    description: str
+    schema: Any
+    """The arguments' schema as the client wrote it; None for free-form and provider-defined tools."""
+    hosted: bool = False
+    """The provider runs this tool itself, and may bill for it."""
+    namespace: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Content:
+    texts: list[Text] = field(default_factory=list)
+    """Every text in order, those of the results included."""
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    definitions: list[ToolDefinition] = field(default_factory=list)
+    media: int = 0
+    signed: bool = False
+
+    def add_text(self, channel: Channel, value: Any, path: Path) -> None:
+        if isinstance(value, str):
+            self.texts.append(Text(channel, value, path))
+
+    def add_call(self, call_id: Any, name: Any, arguments: Any, path: Path, signature: Any = "") -> None:
+        if isinstance(arguments, str):
+            text = Text("assistant", arguments, path)
+        else:
+            text = Text("assistant", exact_json.dumps_text(arguments or {}), path, encoded=True)
+        self.calls.append(Call(string(call_id), string(name), text, string(signature)))
+
+    def add_result(self, call_id: Any, name: Any, first_text: int, path: Path, is_error: bool = False) -> None:
+        """Makes a result of the texts added since `first_text`."""
+        if len(self.texts) == first_text:
+            self.texts.append(Text("tool", "", path))
+        self.results.append(Result(string(call_id), string(name), self.texts[first_text:], is_error))
+
+
+class Segment:
+    """One tool definition, system block or message. Its content is read only when a stage asks."""
+
+    __slots__ = ("_content", "_read", "digest", "path", "role", "size", "value")
+
+    def __init__(
+        self, role: Role, path: Path, value: Any, digest: bytes, size: int, read: Callable[["Segment"], Content]
+    ) -> None:
+        self.role = role
+        self.path = path
+        self.value = value
+        self.digest = digest
+        """Of its meaning: blind to key order, cache markers, and a one-block list against a string."""
+        self.size = size
+        """Bytes of compact JSON."""
+        self._read = read
+        self._content: Content | None = None
+
+    @property
+    def content(self) -> Content:
+        if self._content is None:
+            self._content = self._read(self)
+        return self._content
+
+    @property
+    def texts(self) -> list[Text]:
+        return self.content.texts
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.content.calls
+
+    @property
+    def results(self) -> list[Result]:
+        return self.content.results
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def objects(value: Any) -> list[tuple[int, dict[str, Any]]]:
+    """The objects of a JSON list with their indexes; nothing for any other shape."""
+    if not isinstance(value, list):
+        return []
+    return [(index, item) for index, item in enumerate(value) if isinstance(item, dict)]

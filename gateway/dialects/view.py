@@ -1,0 +1,259 @@
+"""What stages see of a request: a view on the client's own JSON, with edit operations."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from gateway.dialects import exact_json
+from gateway.dialects.document import Document, Path, dig, format_path
+from gateway.dialects.segments import Content, Role, Segment, Text, ToolDefinition, digest_of
+
+MAX_MODEL_LENGTH = 256
+
+
+class ShapeError(ValueError):
+    """The body is JSON, but not a request of this dialect."""
+
+
+@dataclass(slots=True)
+class Prompt:
+    """A request's segments, in the order in which providers render them."""
+
+    tools: list[Segment]
+    system: list[Segment]
+    messages: list[Segment]
+
+
+class RequestView(ABC):
+    history_key: ClassVar[str]
+    """The field that holds the list of messages."""
+    prompt_keys: ClassVar[tuple[str, ...]]
+    """The fields that segments are read from."""
+
+    def __init__(self, document: Document, url_model: str = "", url_stream: bool = False) -> None:
+        self.document = document
+        self._url_model = url_model
+        self._url_stream = url_stream
+        self._prompt: Prompt | None = None
+        self._known: dict[int, Segment] = {}
+
+    # Reading
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """The parsed JSON. Never change it in place: forks share it."""
+        body: dict[str, Any] = self.document.root
+        return body
+
+    def get(self, *path: str | int) -> Any:
+        return dig(self.document.root, *path)
+
+    @property
+    def prompt(self) -> Prompt:
+        if self._prompt is None:
+            self._prompt = self._read_prompt()
+        return self._prompt
+
+    @property
+    def tools(self) -> list[Segment]:
+        return self.prompt.tools
+
+    @property
+    def system(self) -> list[Segment]:
+        return self.prompt.system
+
+    @property
+    def messages(self) -> list[Segment]:
+        return self.prompt.messages
+
+    @property
+    def tool_definitions(self) -> list[ToolDefinition]:
+        """Every declared tool, those that a message adds later included."""
+        holders = self.tools + [message for message in self.messages if message.role == "definition"]
+        return [definition for holder in holders for definition in holder.content.definitions]
+
+    @property
+    def model(self) -> str:
+        model: str = self.body["model"]
+        return model
+
+    @property
+    def stream(self) -> bool:
+        return self.body.get("stream") is True
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        return whole_number(self.get(*self.output_limit_path))
+
+    @property
+    @abstractmethod
+    def output_limit_path(self) -> Path: ...
+
+    @property
+    def choices(self) -> int:
+        """How many answers the provider will write, each up to the output limit."""
+        return 1
+
+    @property
+    def thinking_budget(self) -> int:
+        return 0
+
+    @property
+    def output_schema(self) -> Any:
+        """The JSON Schema that the reply must fit: `{}` for any JSON, None for free text."""
+        return None
+
+    @property
+    def previous_response_id(self) -> str | None:
+        return None
+
+    @property
+    def stored_conversation(self) -> str | None:
+        """The id of a history that the provider holds."""
+        return None
+
+    @property
+    def stored_references(self) -> list[str]:
+        """Ids of earlier replies, or their items, that the provider would read back."""
+        return []
+
+    @property
+    def opaque(self) -> bool:
+        """The provider holds part of the prompt, so the request shows only what is new."""
+        return self.previous_response_id is not None or self.stored_conversation is not None
+
+    def check_shape(self) -> None:
+        """Raises `ShapeError` unless the fields that stages rely on have their types."""
+        self._check_model()
+        history = self.body.get(self.history_key)
+        if not isinstance(history, list) or not history:
+            raise ShapeError(f"`{self.history_key}` must be a list with at least one entry")
+        self._check_fields()
+
+    # Editing
+
+    def fork(self) -> Self:
+        fork = type(self)(self.document.fork(), self._url_model, self._url_stream)
+        fork._prompt = self._prompt
+        fork._known = self._known
+        return fork
+
+    def set(self, path: Path, value: Any) -> None:
+        self._before_edit(path)
+        self.document.set(path, value)
+
+    def delete(self, path: Path) -> None:
+        self._before_edit(path)
+        self.document.delete(path)
+
+    def set_model(self, model: str) -> None:
+        if model != self.model:
+            self.set(("model",), model)
+
+    def set_max_output_tokens(self, tokens: int) -> None:
+        self.set(self.output_limit_path, tokens)
+
+    def set_text(self, text: Text, value: str) -> None:
+        self.set(text.path, self._decode(value) if text.encoded else value)
+
+    def splice_messages(self, dropped: frozenset[int], added: dict[int, list[Any]]) -> None:
+        """Drops and inserts in one pass. Both name indexes of the history list; `added` go after theirs."""
+        history: list[Any] = []
+        for index, message in enumerate(self._history()):
+            if index not in dropped:
+                history.append(message)
+            history += added.get(index, ())
+        self.set((self.history_key,), history)
+
+    def append_messages(self, messages: list[Any]) -> None:
+        self.set((self.history_key,), self._history() + messages)
+
+    def note(self, text: str) -> Any:
+        """A user message of this dialect."""
+        return {"role": "user", "content": text}
+
+    def forbid_tool_use(self) -> None:
+        """Leaves the tool list as it is, so that the cache holds."""
+        if self.tools:
+            self.set(("tool_choice",), "none")
+
+    def ask_for_usage(self) -> bool:
+        """Makes sure that the reply reports its usage. True if the client had not asked, and must not see it."""
+        return False
+
+    # For the dialects
+
+    @abstractmethod
+    def _read_prompt(self) -> Prompt: ...
+
+    def _segment(
+        self, role: Role, path: Path, value: Any, plain: Callable[[Any], Any], read: Callable[[Segment], Content]
+    ) -> Segment:
+        # Edits leave other values in place, so identity finds the segments that need no new digest.
+        known = self._known.get(id(value)) if self._known else None
+        if known is not None and known.role == role:
+            return Segment(role, path, value, known.digest, known.size, read)
+        data = exact_json.dumps(plain(value), sort_keys=True)
+        return Segment(role, path, value, digest_of(data), len(data), read)
+
+    def _before_edit(self, path: Path) -> None:
+        if self._prompt is not None and path[0] in self.prompt_keys:
+            prompt, self._prompt = self._prompt, None
+            self._known = {id(each.value): each for each in (*prompt.tools, *prompt.system, *prompt.messages)}
+
+    def _history(self) -> list[Any]:
+        history: list[Any] = self.body.get(self.history_key) or []
+        return history
+
+    def _decode(self, value: str) -> Any:
+        """The JSON to store for a rewritten `Text` that is `encoded`."""
+        try:
+            return exact_json.loads(exact_json.encode(value))
+        except exact_json.JsonError:
+            return value
+
+    def _check_model(self) -> None:
+        model = self._url_model or self.body.get("model")
+        if not isinstance(model, str) or not model.strip():
+            raise ShapeError("`model` must be a model's name")
+        if len(model) > MAX_MODEL_LENGTH or not model.isprintable():
+            raise ShapeError(f"`model` must be printable text of at most {MAX_MODEL_LENGTH} characters")
+
+    def _check_fields(self) -> None:
+        for key in (self.history_key, "tools"):
+            entries = self.body.get(key)
+            if key == "tools" and not isinstance(entries, list | None):
+                raise ShapeError("`tools` must be a list")
+            for index, entry in enumerate(entries if isinstance(entries, list) else ()):
+                if type(entry) is not dict:
+                    raise ShapeError(f"`{key}[{index}]` must be an object")
+        if not isinstance(self.body.get("stream"), bool | None):
+            raise ShapeError("`stream` must be true or false")
+        self._check_count(self.output_limit_path)
+
+    def _check_count(self, path: Path) -> None:
+        value = self.get(*path)
+        if value is not None and whole_number(value) is None:
+            raise ShapeError(f"`{format_path(path)}` must be a whole number, zero or more")
+
+    def _check_messages(self) -> None:
+        for index, message in enumerate(self._history()):
+            if type(message.get("role")) is not str:
+                raise ShapeError(f"`{self.history_key}[{index}].role` must be a string")
+            if not isinstance(message.get("content"), _CONTENT_TYPES):
+                raise ShapeError(f"`{self.history_key}[{index}].content` must be a string or a list of blocks")
+
+
+_CONTENT_TYPES = (str, list, type(None))
+_MAX_COUNT = 2**31
+
+
+def whole_number(value: Any) -> int | None:
+    """Reads a count as providers do, `1024.0` included. Absurd ones are capped so that arithmetic stays in range."""
+    if value is None or isinstance(value, bool | str | list | dict):
+        return None
+    number = value if isinstance(value, int) else float(value)
+    if not number >= 0 or (number < _MAX_COUNT and number != int(number)):
+        return None
+    return int(min(number, _MAX_COUNT))
