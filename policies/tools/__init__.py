@@ -1,0 +1,1 @@
+"""Decisions about tool calls: which tools, with which arguments, after which steps."""

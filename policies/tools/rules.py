@@ -1,0 +1,163 @@
+"""Judges one tool call against a policy's lists and rules."""
+
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from policies.expressions import Expression, ExpressionError
+from policies.schemas import UnreadableJson, UnusableSchema, leaves, read_json, schema_from_json
+from policies.tools.grounding import is_grounded, values_at
+from policies.tools.names import Names, quoted
+
+Action = Literal["deny", "approve", "flag"]
+Check = Literal["off", "flag", "deny"]
+
+VARIABLES: Mapping[str, type] = {
+    "args": object,
+    "text": str,
+    "tool": str,
+    "key": dict,
+    "user": str,
+    "run.step": int,
+    "run.tool_calls": int,
+    "run.returned": list,
+}
+
+
+class Call(NamedTuple):
+    name: str
+    """With its namespace, if it has one: `billing.refund`."""
+    arguments: str
+    free_form: bool = False
+    declared: bool = True
+    schema: bytes | None = None
+    """The JSON text of the schema that the request gave for this tool."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the rules may know of the run so far."""
+
+    key: Mapping[str, Any] = field(default_factory=dict)
+    user: str = ""
+    step: int = 1
+    tool_calls: int = 0
+    returned: Collection[str] = ()
+    """The tools that have returned without an error."""
+    sources: Callable[[], Iterable[Container[str]]] = tuple
+    """Gives the marks of each user text and tool result."""
+
+
+class Violation(NamedTuple):
+    action: Action
+    rule: str
+    """`allow`, `deny`, `undeclared`, `arguments`, `require`, or `rules[2]`."""
+    message: str
+    """Names the tool and the rule, and never an argument's value: the client and the journal both get it."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Acts on a call to `tools` for which `when` holds; with `after` or `grounded`, only if one of those is unmet."""
+
+    tools: Names
+    when: Expression | None = None
+    after: Names = field(default_factory=lambda: Names(()))
+    grounded: Sequence[str] = ()
+    action: Action = "deny"
+    message: str = ""
+
+    def objection(self, call: Call, arguments: Any, run: Run) -> str | None:
+        if self.when and not self.when.holds(_variables(call, arguments, run)):
+            return None
+        if missing := self.after.missing_from(run.returned):
+            return f"may be called only after {_listed(missing)} returned without an error in this run"
+        for path in self.grounded:
+            values = [arguments] if call.free_form else list(values_at(arguments, path))
+            if not is_grounded(values, run.sources()):
+                return f"was given a value for {quoted(path)} that stands in no user message and no tool result"
+        if self.after or self.grounded:
+            return None
+        verdict = {"deny": "may not be called", "approve": "needs approval", "flag": "is flagged"}[self.action]
+        return f"{verdict} when `{self.when.source}`" if self.when else verdict
+
+
+@dataclass(frozen=True)
+class ToolRules:
+    allow: Names | None = None
+    deny: Names = field(default_factory=lambda: Names(()))
+    rules: Sequence[Rule] = ()
+    require: Names = field(default_factory=lambda: Names(()))
+    undeclared: Check = "deny"
+    arguments: Check = "deny"
+
+    def judge(self, call: Call, run: Run) -> list[Violation]:
+        """Everything that is wrong with the call. It may go ahead if nothing denies it and each approval is given."""
+        name = quoted(call.name)
+        if call.name in self.deny:
+            return [Violation("deny", "deny", f"{name} is on the policy's deny list.")]
+        if self.allow is not None and call.name not in self.allow:
+            allowed = _listed(self.allow.globs) or "no tool"
+            return [Violation("deny", "allow", f"{name} is not on the policy's allow list, which has {allowed}.")]
+        violations = []
+        if not call.declared and self.undeclared != "off":
+            violations.append(Violation(self.undeclared, "undeclared", f"{name} is not among the request's tools."))
+        rules = [(f"rules[{index}]", rule) for index, rule in enumerate(self.rules) if call.name in rule.tools]
+        if rules or self.arguments != "off":
+            violations.extend(self._judge_arguments(call, rules, run))
+        return violations
+
+    def judge_answer(self, run: Run) -> Violation | None:
+        """What is wrong with giving the final answer now."""
+        if missing := self.require.missing_from(run.returned):
+            message = f"{_listed(missing)} must be called, and return without an error, before the final answer."
+            return Violation("deny", "require", message)
+        return None
+
+    def _judge_arguments(self, call: Call, rules: list[tuple[str, Rule]], run: Run) -> Iterator[Violation]:
+        name = quoted(call.name)
+        try:
+            arguments = call.arguments if call.free_form else read_json(call.arguments.strip() or "{}")
+        except UnreadableJson as error:
+            # The agent's parser may accept what the rules could not read, so no rule is passed this way.
+            action: Action = "deny" if rules or self.arguments == "deny" else "flag"
+            yield Violation(action, "arguments", f"The arguments of {name} are not valid JSON: {error}.")
+            return
+        if call.schema and not call.free_form and self.arguments != "off":
+            try:
+                if problems := schema_from_json(call.schema).problems(arguments):
+                    message = f"The arguments of {name} break its schema: {'; '.join(problems)}."
+                    yield Violation(self.arguments, "arguments", message)
+            except UnusableSchema as error:
+                yield Violation("flag", "arguments", f"The schema of {name} cannot be checked: {error}.")
+        for label, rule in rules:
+            try:
+                if objection := rule.objection(call, arguments, run):
+                    yield Violation(rule.action, label, f"{name} {objection}. {rule.message}".strip())
+            except ExpressionError as error:
+                condition = rule.when.source if rule.when else ""
+                yield Violation("deny", label, f"`{condition}` could not be evaluated for {name}: {_cause(error)}.")
+
+
+def _variables(call: Call, arguments: Any, run: Run) -> dict[str, Any]:
+    return {
+        "args": arguments,
+        "text": " ".join(leaf for leaf in leaves(arguments) if isinstance(leaf, str)),
+        "tool": call.name,
+        "key": run.key,
+        "user": run.user,
+        "run.step": run.step,
+        "run.tool_calls": run.tool_calls,
+        "run.returned": sorted(run.returned),
+    }
+
+
+def _cause(error: ExpressionError) -> str:
+    """The runtime's own words can quote an argument."""
+    if "not found" in str(error).lower() or "no such" in str(error).lower():
+        return "a field that it reads is missing"
+    return "a value is not of the kind that it expects"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, names))
