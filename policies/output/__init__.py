@@ -1,0 +1,1 @@
+"""Contracts that a model's final answer must meet."""
