@@ -1,0 +1,46 @@
+"""Chooses which messages leave a history that has outgrown its window."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+
+class Entry(NamedTuple):
+    author: Literal["system", "user", "assistant", "tool"]
+    """`tool` for any message that carries a result, whatever role the API gives it."""
+    tokens: int
+
+
+def plan_rebuild(history: Sequence[Entry], target_tokens: int) -> list[int]:
+    """The positions to drop, oldest first, to come down to the target or as near to it as can be.
+
+    A model's turn and the results that answer it stay or go together. These always stay: system messages, what the
+    user opened with, the user's latest message, and the last step.
+    """
+    groups = _groups(history)
+    users = [group for group in groups if history[group[0]].author == "user"]
+    steps = [group for group in groups if history[group[0]].author == "assistant"]
+    kept = [*users[:1], *users[-1:], *groups[-1:], *(step for step in steps[-1:] if not users or step > users[-1])]
+    excess = sum(entry.tokens for entry in history) - target_tokens
+    dropped: list[int] = []
+    for group in groups:
+        if excess <= 0:
+            break
+        if group not in kept:
+            dropped += group
+            excess -= sum(history[position].tokens for position in group)
+    return dropped
+
+
+def _groups(history: Sequence[Entry]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    previous = None
+    for position, entry in enumerate(history):
+        if entry.author == "system":
+            continue
+        if entry.author == "tool" and groups and previous == "user" and len(groups) > 1:
+            groups[-2:] = [groups[-2] + groups[-1]]  # The user spoke between a call and its result.
+        elif not groups or entry.author not in (previous, "tool"):
+            groups.append([])
+        groups[-1].append(position)
+        previous = entry.author
+    return groups
