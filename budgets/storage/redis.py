@@ -40,7 +40,7 @@ class RedisLink:
         """Runs commands in one round trip, though not atomically."""
         return await asyncio.gather(*map(self._send, commands))
 
-    async def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument] = ()) -> Any:
+    async def run(self, script: Script, keys: Sequence[str | bytes], args: Sequence[Argument] = ()) -> Any:
         command = (len(keys), *keys, *args)
         if isinstance(self._servers, Cluster):
             return await self._servers.send(keys[0] if keys else "", command, script)

@@ -23,7 +23,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 1.0
-_RESTART_LOG_AT_PAGES = 2000
+_RESTART_LOG_AT_PAGES = 8000
 _READ_PATIENCE_SECONDS = 0.05
 _STORAGE_FAULTS = {
     sqlite3.SQLITE_BUSY,
@@ -138,7 +138,7 @@ class Database:
 
     def _configure(self) -> None:
         for pragma in (
-            "page_size = 2048",  # a commit copies and checksums each page it touches, and the rows are small
+            "page_size = 1024",  # a commit copies and checksums each page it touches, and the rows are small
             "journal_mode = WAL",
             "synchronous = NORMAL",
             "wal_autocheckpoint = 0",
