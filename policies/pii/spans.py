@@ -1,0 +1,48 @@
+"""What a detector reports, and the contract that lets every detector work on a stream."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+PATTERN_TYPES = ("EMAIL", "PHONE", "CREDIT_CARD", "IBAN", "SSN", "IP", "MAC", "GOV_ID", "SECRET")
+MODEL_TYPES = ("PERSON", "ADDRESS", "LOCATION", "ORG")
+
+# Scripts that put spaces between words. In the others a value may touch the text around it.
+LETTERS = "A-Za-zÀ-ÖØ-öø-ɏͰ-ӿ"
+WORD = f"0-9_{LETTERS}"
+
+END = "\0"
+"""Follows a finished text. No value includes it, so every reader comes to a decision."""
+
+
+class Span(NamedTuple):
+    """A value in a text. Offsets count code points of the text as given; `value` has JSON escapes resolved."""
+
+    start: int
+    end: int
+    type: str
+    value: str
+
+
+Hit = tuple[int, int, str]
+"""Start, end and type. An empty type means that the text ends too early to tell."""
+
+
+def undecided(start: int) -> Hit:
+    return start, start, ""
+
+
+class Detector(NamedTuple):
+    """A cheap pattern that marks places worth a look, and the function that looks.
+
+    `anchor` runs on lower-cased text. `read(text, lower, match)` looks at most 128 characters back, and answers
+    `undecided` if what it needs to see runs into the end of the text. Its answer then depends on the place alone,
+    which is why a stream gives the same spans however it is cut.
+    """
+
+    anchor: re.Pattern[str]
+    read: Callable[[str, str, re.Match[str]], Hit | None]
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
