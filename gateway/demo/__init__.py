@@ -1,0 +1,1 @@
+"""The demo and the scripted provider that it runs against."""
