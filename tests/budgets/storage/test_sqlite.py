@@ -1,0 +1,85 @@
+import asyncio
+import sqlite3
+import stat
+
+import pytest
+
+from budgets.storage.errors import StateFormatError, StateUnavailable
+from budgets.storage.sqlite import Database
+
+NOTES = ["CREATE TABLE notes (text BLOB NOT NULL);"]
+
+
+@pytest.fixture
+async def database(tmp_path):
+    database = Database(tmp_path / "data" / "state.db", lock_timeout=0.05)
+    database.migrate("notes", NOTES)
+    yield database
+    await database.close()
+
+
+def note(database, text):
+    return database.write(lambda db: db.execute("INSERT INTO notes VALUES (?)", (text,)).rowcount)
+
+
+def notes(database):
+    return database.read(lambda db: [text for (text,) in db.execute("SELECT text FROM notes")])
+
+
+async def test_only_the_owner_can_read_the_files(database):
+    await note(database, "a")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in database.path.parent.iterdir()} == {0o600}
+
+
+async def test_a_failing_write_leaves_its_neighbours_alone(database):
+    results = await asyncio.gather(*(note(database, text) for text in ("a", None, "b")), return_exceptions=True)
+    assert isinstance(results[1], sqlite3.IntegrityError)
+    assert notes(database) == ["a", "b"]
+
+
+async def test_a_write_happens_although_its_caller_is_cancelled(database):
+    writing = asyncio.create_task(note(database, "a"))
+    await asyncio.sleep(0)
+    writing.cancel()
+    await note(database, "b")
+    assert notes(database) == ["a", "b"]
+
+
+async def test_another_process_s_lock_stops_neither_reads_nor_the_loop(database):
+    other = sqlite3.connect(database.path, isolation_level=None)
+    other.execute("BEGIN IMMEDIATE")
+    with pytest.raises(StateUnavailable, match="locked"):
+        await note(database, "too late")
+    writing = asyncio.create_task(note(database, "a"))
+    await asyncio.sleep(0)
+    assert notes(database) == []
+    other.close()
+    await writing
+    assert notes(database) == ["a"]
+
+
+async def test_a_full_disk_refuses_writes_and_loses_nothing(database):
+    await note(database, "before")
+    database.read(lambda db: db.execute("PRAGMA max_page_count = 1"))  # gives the error of a full disk
+    results = await asyncio.gather(note(database, "x" * 100_000), note(database, "y" * 100_000), return_exceptions=True)
+    assert all(isinstance(result, StateUnavailable) and "full" in str(result) for result in results)
+    assert notes(database) == ["before"]
+    database.read(lambda db: db.execute("PRAGMA max_page_count = 1000000"))
+    await note(database, "after")
+    assert notes(database) == ["before", "after"]
+
+
+async def test_tables_are_upgraded_once_and_a_newer_format_is_refused(database):
+    await note(database, "a")
+    for _ in range(2):
+        database.migrate("notes", [*NOTES, "UPDATE notes SET text = text || ';';"])
+    assert notes(database) == ["a;"]
+    with pytest.raises(StateFormatError, match="newer Tidegate"):
+        database.migrate("notes", NOTES)
+
+
+def test_a_file_that_is_no_database_is_named_and_left_as_it_is(tmp_path):
+    (path := tmp_path / "notes.txt").write_text("my notes\n" * 100)
+    with pytest.raises(StateUnavailable, match=r"notes\.txt.*not a database"):
+        Database(path)
+    assert path.read_text() == "my notes\n" * 100
