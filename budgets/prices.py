@@ -1,0 +1,139 @@
+"""Finds a model's price: in the overrides, in genai-prices' bundled table, or else by its family."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from budgets.rates import Price, Rates
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+_CACHED_MODELS = 2048
+_LONGEST_NAME = 256
+_PRICE_PERIOD_SECONDS = 1800  # off-peak and dated prices change on the half hour
+_CURRENT_CONTEXT_WINDOW = 200_000  # smaller windows mark retired generations, whose prices say nothing about new models
+_TABLE_IDS = {"openai": "openai", "anthropic": "anthropic", "gemini": "google"}
+_TOP_MODELS = {"openai": "gpt-6-astra", "anthropic": "claude-opus-5", "gemini": "gemini-4-argon"}
+_TOP_EMBEDDING_MODEL = "text-embedding-3-large"
+_PRICE_FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
+
+
+class Seller(NamedTuple):
+    """Who serves the model. The address picks the price list of a known host such as DeepSeek or OpenRouter."""
+
+    api: str
+    name: str = ""
+    base_url: str = ""
+
+
+class PriceBook:
+    """`overrides` maps `model`, `provider/model` or a glob of either to its rates."""
+
+    def __init__(self, overrides: Mapping[str, Rates] | None = None) -> None:
+        self._overrides = {name.lower(): rates for name, rates in (overrides or {}).items()}
+        self._cached = lru_cache(_CACHED_MODELS)(self._find)
+
+    def price(self, seller: Seller, model: str, service_tier: str | None = None, *, embedding: bool = False) -> Price:
+        """Never fails and is never free by accident: see `Price.borrowed_from`."""
+        period = int(time.time()) // _PRICE_PERIOD_SECONDS
+        return self._cached(seller, model[:_LONGEST_NAME], service_tier and service_tier[:32], embedding, period)
+
+    def _find(self, seller: Seller, model: str, service_tier: str | None, embedding: bool, _period: int) -> Price:
+        model = model.lower().removeprefix("models/")
+        if rates := self._override(f"{seller.name.lower()}/{model}", model):
+            return Price(rates)
+        if listed := _listed(seller, model):
+            return _price_of(listed, service_tier)
+        stand_in = _dearest_relative(model) or _top_model(seller.api, embedding)
+        return replace(_price_of(stand_in, service_tier), borrowed_from=stand_in.id, context_window=None)
+
+    def _override(self, *names: str) -> Rates | None:
+        exact = (self._overrides[name] for name in names if name in self._overrides)
+        globbed = (rates for glob, rates in self._overrides.items() if any(fnmatchcase(name, glob) for name in names))
+        return next(exact, None) or next(globbed, None)
+
+
+@cache
+def price_table() -> "dict[str, Provider]":
+    """Takes about 0.3 s the first time, so a server calls it before its first request."""
+    from genai_prices.data import providers
+
+    return {provider.id: provider for provider in providers}
+
+
+def _listed(seller: Seller, model: str) -> "ModelInfo | None":
+    providers = list(price_table().values())
+    for name in dict.fromkeys((model, model.rpartition("/")[2])):
+        for provider in _price_lists(seller, name):
+            found = provider.find_model(name, all_providers=providers)
+            if found and _has_price(found):
+                return found
+    return None
+
+
+def _price_lists(seller: Seller, model: str) -> "Iterator[Provider]":
+    table = price_table()
+    yield from (provider for provider in table.values() if re.match(provider.api_pattern, seller.base_url))
+    yield table[_TABLE_IDS[seller.api]]
+    yield from (
+        provider for provider in table.values() if provider.model_match and provider.model_match.is_match(model)
+    )
+
+
+def _has_price(model: "ModelInfo") -> bool:
+    return model.get_prices(datetime.now(UTC)).input_mtok is not None
+
+
+def _price_of(model: "ModelInfo", service_tier: str | None = None) -> Price:
+    listed = model.get_prices(datetime.now(UTC), {"service_tier": service_tier} if service_tier else None)
+    prices: list[Any] = [getattr(listed, field) for field in _PRICE_FIELDS]
+    prices[1] = prices[1] or 0  # embedding models have no output price
+
+    def rates_above(threshold: int) -> Rates:
+        return Rates.per_million(*(_in_tier(price, threshold) for price in prices))
+
+    thresholds = sorted({tier.start for price in prices for tier in getattr(price, "tiers", ())})
+    tiers = tuple((threshold, rates_above(threshold)) for threshold in thresholds)
+    return Price(rates_above(-1), tiers, context_window=model.context_window)
+
+
+def _in_tier(price: Any, threshold: int) -> Any:
+    if not hasattr(price, "tiers"):
+        return price
+    return next((tier.price for tier in reversed(price.tiers) if tier.start <= threshold), price.base)
+
+
+def _family(model: str) -> tuple[str, ...]:
+    """A name without its versions and dates: claude-opus-5-6 is a (claude, opus)."""
+    words = re.split(r"[-_:@]", model.rpartition("/")[2])
+    return tuple(word for word in words if word.isalpha() and word not in ("latest", "preview"))
+
+
+@cache
+def _families() -> "dict[tuple[str, ...], list[ModelInfo]]":
+    families: dict[tuple[str, ...], list[ModelInfo]] = {}
+    for provider in (*_TABLE_IDS.values(), "deepseek", "mistral", "x-ai"):
+        for model in price_table()[provider].models:
+            if _has_price(model) and _family(model.id):
+                families.setdefault(_family(model.id), []).append(model)
+    return families
+
+
+def _dearest_relative(model: str) -> "ModelInfo | None":
+    family = _family(model)
+    while len(family) > 2 and family not in _families():
+        family = family[:-1]
+    members = _families().get(family, [])
+    current = [member for member in members if (member.context_window or 0) >= _CURRENT_CONTEXT_WINDOW]
+    return max(current or members, key=lambda member: sum(_price_of(member).base[:2]), default=None)
+
+
+def _top_model(api: str, embedding: bool) -> "ModelInfo":
+    api, name = ("openai", _TOP_EMBEDDING_MODEL) if embedding else (api, _TOP_MODELS[api])
+    return next(model for model in price_table()[_TABLE_IDS[api]].models if model.id == name)

@@ -1,0 +1,70 @@
+"""What a model charges, and the cost of a call at those rates."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from budgets.usage import Usage
+
+_Usd = float | Decimal
+
+
+class Rates(NamedTuple):
+    """Pico-dollars a token, in which every published price is a whole number."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_write_long: int
+
+    @classmethod
+    def per_million(
+        cls,
+        input: _Usd,
+        output: _Usd = 0,
+        cache_read: _Usd | None = None,
+        cache_write: _Usd | None = None,
+        cache_write_long: _Usd | None = None,
+    ) -> "Rates":
+        """From USD per million tokens. Cached tokens without a price of their own cost as much as any input."""
+        cache_read = input if cache_read is None else cache_read
+        cache_write = input if cache_write is None else cache_write
+        if cache_write_long is None:
+            # Providers that charge extra for a write charge twice the input price for a long-lived one.
+            cache_write_long = max(2 * input, cache_write) if cache_write > input else cache_write
+        prices = (input, output, cache_read, cache_write, cache_write_long)
+        return cls(*(round(Decimal(str(price)) * 1_000_000) for price in prices))
+
+
+def nano_ceiling(pico: int) -> int:
+    return -(-pico // 1000)
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    base: Rates
+    tiers: tuple[tuple[int, Rates], ...] = ()
+    """Rates for the whole call once its input exceeds so many tokens, in rising order."""
+    borrowed_from: str | None = None
+    """Set when the model has no known price and is billed like this other one."""
+    context_window: int | None = None
+
+    def rates(self, input_tokens: int) -> Rates:
+        for threshold, rates in reversed(self.tiers):
+            if input_tokens > threshold:
+                return rates
+        return self.base
+
+    def cost(self, usage: Usage) -> int:
+        """In nano-dollars."""
+        rates = self.rates(usage.input_tokens)
+        long_writes = min(usage.cache_write_long_tokens, usage.cache_write_tokens)
+        uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
+        return nano_ceiling(
+            uncached * rates.input
+            + usage.cache_read_tokens * rates.cache_read
+            + (usage.cache_write_tokens - long_writes) * rates.cache_write
+            + long_writes * rates.cache_write_long
+            + usage.output_tokens * rates.output
+        )
