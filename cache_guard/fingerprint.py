@@ -1,0 +1,143 @@
+"""Fingerprints: all that is kept of a prompt from one turn to the next. They hold digests and counts, never text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from xxhash import xxh3_64_hexdigest
+
+from cache_guard.prompt import Piece, Prompt
+from cache_guard.traits import RECORD, Reader, Traits
+
+FORMAT = 1
+MAX_RECORDS = 512
+"""Pieces of one section that are known singly. A change after them is still noticed, but not placed."""
+MAX_ORDER = 16_384
+"""Keys of one section whose order is remembered."""
+
+
+class Trace(NamedTuple):
+    """What is kept of one section."""
+
+    records: str = ""
+    orders: str = ""
+    """The pieces' key orders, each followed by a space."""
+    length: int = 0
+    overflow: str = ""
+    """Past `MAX_RECORDS`: the last record, then a digest of all records."""
+
+    def record_list(self) -> list[str]:
+        return [self.records[start : start + RECORD] for start in range(0, len(self.records), RECORD)]
+
+    def order_list(self) -> list[str]:
+        return self.orders.split(" ")[:-1]
+
+    def last_record(self) -> str:
+        return self.overflow[:RECORD] or self.records[-RECORD:]
+
+
+class Section:
+    """The tools, system blocks, messages or settings of the prompt in hand."""
+
+    __slots__ = ("order_list", "orders", "pieces", "records", "size", "traits")
+
+    def __init__(self, pieces: Sequence[Piece], traits: list[Traits], order_list: list[str]) -> None:
+        self.pieces = pieces
+        self.traits = traits
+        self.order_list = order_list
+        self.records = "".join([each.record for each in traits])
+        self.orders = " ".join(order_list) + " " if pieces else ""
+        self.size = sum([each.size for each in traits])
+
+    def trace(self) -> Trace:
+        length = len(self.traits)
+        overflow = self.records[-RECORD:] + xxh3_64_hexdigest(self.records.encode()) if length > MAX_RECORDS else ""
+        return Trace(self.records[: MAX_RECORDS * RECORD], self.orders[:MAX_ORDER], length, overflow)
+
+    def shared_with(self, earlier: Trace) -> int:
+        """How many leading pieces are known to be as they were."""
+        if self.records.startswith(earlier.records):
+            if not earlier.overflow:
+                return earlier.length
+            same = xxh3_64_hexdigest(self.records[: earlier.length * RECORD].encode()) == earlier.overflow[RECORD:]
+            return earlier.length if same else MAX_RECORDS
+        pairs = enumerate(zip(self.traits, earlier.record_list(), strict=False))
+        return next((index for index, (now, then) in pairs if now.record != then), len(self.traits))
+
+    def equals(self, earlier: Trace) -> bool:
+        return len(self.traits) == earlier.length == self.shared_with(earlier)
+
+    def size_before(self, index: int) -> int:
+        return sum([each.size for each in self.traits[:index]])
+
+
+_EMPTY = Section((), [], [])
+
+
+class Fingerprint(NamedTuple):
+    model: str
+    tools: Trace
+    system: Trace
+    messages: Trace
+    settings: dict[str, tuple[str, str]]
+    """Record and key order, by the setting's path."""
+    size: int
+
+    def dump(self) -> list[Any]:
+        """A JSON-able form."""
+        return [FORMAT, self.model, [*self.tools], [*self.system], [*self.messages], self.settings, self.size]
+
+    @classmethod
+    def load(cls, stored: list[Any]) -> Self | None:
+        """None for another format: that costs one turn's diagnosis, and no request."""
+        if stored[0] != FORMAT:
+            return None
+        _, model, tools, system, messages, settings, size = stored
+        return cls(model, Trace(*tools), Trace(*system), Trace(*messages), settings, size)
+
+
+@dataclass(slots=True)
+class Reading:
+    """A prompt with the traits of its pieces."""
+
+    model: str
+    tools: Section
+    system: Section
+    messages: Section
+    settings: Section
+
+    @classmethod
+    def of(cls, prompt: Prompt, reader: Reader) -> Self:
+        def section(pieces: Sequence[Piece]) -> Section:
+            return Section(pieces, *reader.read(pieces)) if pieces else _EMPTY
+
+        model = prompt.model[:200]
+        return cls(model, *map(section, (prompt.tools, prompt.system, prompt.messages, prompt.settings)))
+
+    @property
+    def head_size(self) -> int:
+        return self.tools.size + self.system.size
+
+    @property
+    def size(self) -> int:
+        return self.tools.size + self.system.size + self.messages.size
+
+    def named_settings(self) -> dict[str, tuple[str, str]]:
+        settings = zip(self.settings.pieces, self.settings.traits, self.settings.order_list, strict=True)
+        return {setting_name(piece): (traits.record, order) for piece, traits, order in settings}
+
+    def fingerprint(self) -> Fingerprint:
+        settings = self.named_settings() if self.settings.pieces else {}
+        return Fingerprint(
+            self.model, self.tools.trace(), self.system.trace(), self.messages.trace(), settings, self.size
+        )
+
+    def version(self) -> str:
+        """A short id of the system prompt and tool set, blind to volatile values and to order among tools and keys."""
+        system = "".join([each.template for each in self.system.traits])
+        tools = "".join(sorted([each.template for each in self.tools.traits]))
+        return xxh3_64_hexdigest(f"{system}/{tools}".encode())[:8]
+
+
+def setting_name(setting: Piece) -> str:
+    return ".".join(map(str, setting.path))
