@@ -1,0 +1,1 @@
+"""Measures Tidegate beside LiteLLM and Portkey. docs/performance.md describes the method."""

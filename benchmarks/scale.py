@@ -1,0 +1,150 @@
+"""Checks that Tidegate's cost per unit stays flat at ten times the usual size, and weighs 1,000 open streams."""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Callable
+from random import Random
+from typing import NamedTuple
+
+import uvloop
+
+from benchmarks.peers.load import BenchmarkError, send_all
+from benchmarks.peers.measure import measure
+from benchmarks.peers.processes import isolate
+from benchmarks.peers.report import number, table
+from benchmarks.peers.targets import Rig, Target, open_rig
+from benchmarks.peers.workloads import Batch, Turn, agent_run, agent_turns, chat
+
+STREAMS = 1000
+STREAMS_GOAL_MIB = 300
+
+
+class Case(NamedTuple):
+    unit: str
+    units_in: Callable[[Turn], float]
+    batches: dict[str, Callable[[Random], Batch]]
+
+
+def _kilobytes(turn: Turn) -> float:
+    return len(turn.body()) / 1000
+
+
+def _first_sight(random: Random, count: int, attached: int) -> Batch:
+    return Batch([agent_run(random, 1, attached=attached)[0] for _ in range(count)])
+
+
+def _streams(random: Random, count: int, chunks: int) -> Batch:
+    return Batch([chat(random, chunks, stream=True) for _ in range(count)], connections=4)
+
+
+def _runs(random: Random, count: int, steps: int) -> Batch:
+    return Batch([turn for _ in range(count) for turn in agent_run(random, steps, result_size=300, attached=500)])
+
+
+CASES = {
+    "turn": Case(
+        "KB",
+        _kilobytes,
+        {
+            "200 KB turn": lambda random: agent_turns(random, 6),
+            "2 MB turn": lambda random: agent_turns(random, 2, result_size=45_000, attached=500_000),
+        },
+    ),
+    "unseen": Case(
+        "KB",
+        _kilobytes,
+        {
+            "200 KB, all new": lambda random: _first_sight(random, 30, 130_000),
+            "2 MB, all new": lambda random: _first_sight(random, 5, 1_850_000),
+        },
+    ),
+    "reply": Case(
+        "chunk",
+        lambda turn: len(turn.answer.tokens),
+        {
+            "200-chunk reply": lambda random: _streams(random, 80, 200),
+            "2,000-chunk reply": lambda random: _streams(random, 8, 2000),
+        },
+    ),
+    # Every step resends the history, so a longer run's unit is the message sent, not the step.
+    "run": Case(
+        "message",
+        lambda turn: len(turn.request["messages"]),
+        {
+            "100-step run": lambda random: _runs(random, 3, 100),
+            "1,000-step run": lambda random: _runs(random, 1, 1000),
+        },
+    ),
+}
+
+
+async def fresh(target: Target) -> float:
+    """Restarts and warms the gateway, so that no case inherits another's heap. Returns its memory."""
+    await target.restart()
+    await send_all(target.endpoint, [*agent_run(Random(), 3), chat(Random(), stream=True)])
+    return target.server.memory_mib()
+
+
+async def per_unit(rig: Rig, target: Target, case: Case, label: str) -> list[str]:
+    batch = case.batches[label](Random(label))
+    peak = idle = await fresh(target)
+    measuring = asyncio.create_task(measure(rig, target, batch))
+    while not measuring.done():
+        peak = max(peak, target.server.memory_mib())
+        await asyncio.wait([measuring], timeout=0.02)
+    cpu_ms = measuring.result().cpu_ms
+    sizes = [case.units_in(turn) for turn in batch.turns]
+    mean = sum(sizes) / len(sizes)
+    figures = [mean, cpu_ms, cpu_ms * 1000 / mean, peak - idle, (peak - idle) * 1024 / max(sizes)]
+    return [label, case.unit, *map(number, figures)]
+
+
+async def open_streams(rig: Rig, target: Target) -> str:
+    idle = await fresh(target)
+    random, begun = Random(0), asyncio.Semaphore(0)
+    turns = [chat(random, 60, stream=True) for _ in range(STREAMS)]
+
+    async def weigh_when_all_are_open() -> float:
+        for _ in turns:
+            await begun.acquire()
+        memory = target.server.memory_mib()
+        await rig.tell_upstream("release")
+        return memory
+
+    await rig.tell_upstream("hold")
+    _, memory = await asyncio.gather(
+        send_all(target.endpoint, turns, STREAMS, begun.release), weigh_when_all_are_open()
+    )
+    return (
+        f"{STREAMS:,} open streams: {number(memory)} MiB in all, {number((memory - idle) * 1024 / STREAMS)} KiB each."
+        f" At most {STREAMS_GOAL_MIB} MiB: {'met' if memory <= STREAMS_GOAL_MIB else 'MISSED'}."
+    )
+
+
+async def run(cases: list[str], target_name: str) -> None:
+    rows = [["", "Unit", "Units a request", "CPU ms a request", "CPU µs a unit", "Peak MiB added", "KiB a unit"]]
+    async with open_rig() as rig:
+        target = await rig.add(target_name)
+        if "streams" in cases:
+            print(await open_streams(rig, target), end="\n\n", flush=True)
+        for case in (CASES[name] for name in cases if name in CASES):
+            rows += [await per_unit(rig, target, case, label) for label in case.batches]
+    if len(rows) > 1:
+        print(table(rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=["streams", *CASES], default=["streams", *CASES])
+    parser.add_argument("--target", choices=["tidegate", "tidegate-redis"], default="tidegate")
+    options = parser.parse_args()
+    isolate()
+    try:
+        uvloop.run(run(options.cases, options.target))
+    except BenchmarkError as error:
+        sys.exit(f"The benchmark failed: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The benchmark must not be able to flatter a gateway."""
+
+from itertools import pairwise
+from random import Random
+from statistics import mean
+
+import pytest
+
+from benchmarks.peers.load import BenchmarkError, Endpoint, send_all
+from benchmarks.peers.report import render
+from benchmarks.peers.upstream import Upstream
+from benchmarks.peers.workloads import agent_run, agent_turns, chat
+from gateway.demo.provider import Failure, Hangup, Reply
+
+
+def test_the_agent_workload_is_a_growing_conversation_of_200_kb():
+    batch = agent_turns(Random(1), 2)
+    histories = [turn.request["messages"] for turn in batch.turns]
+
+    assert 190_000 < mean(len(turn.body()) for turn in batch.turns) < 210_000
+    assert mean(map(len, histories)) == 60
+    assert all(later[:-2] == earlier for earlier, later in pairwise(histories[:15]))
+    assert len({history[-1]["content"] for history in histories}) == len(histories)
+
+
+async def test_right_replies_pass_and_an_altered_request_fails():
+    turns = [chat(Random(1)), chat(Random(2), 5, stream=True), *agent_run(Random(3), 2)]
+    with Upstream(0).provider as provider:
+        endpoint = Endpoint("direct", provider.url, {})
+        assert len(await send_all(endpoint, turns)) == 4
+
+        turns[0].request["messages"][0]["content"] += "."
+        with pytest.raises(BenchmarkError, match="wrong reply"):
+            await send_all(endpoint, turns)
+
+
+@pytest.mark.parametrize(
+    ("answer", "complaint"),
+    [("Other text.", "wrong reply"), (Failure(402), "answered 402"), (Reply("a", Hangup(clean=True)), "not finish")],
+)
+async def test_a_bad_stream_fails_the_run(provider, answer, complaint):
+    provider.script(answer)
+    with pytest.raises(BenchmarkError, match=complaint):
+        await send_all(Endpoint("direct", provider.url, {}), [chat(Random(1), stream=True)])
+
+
+def test_the_report_tells_a_missed_goal_from_a_met_one():
+    lines = render({"tidegate": {"memory": 100, "start": 3}, "litellm": {"memory": 300, "start": 12}}).splitlines()
+    memory, start = ([cell.strip() for cell in line.split("|")[2:-1]] for line in lines[-2:])
+    assert (memory, start) == (["1/2", "1/3.00", "met"], ["1/5", "1/4.00", "MISSED"])
