@@ -1,0 +1,168 @@
+"""A Chat request as a Messages request."""
+
+import re
+from typing import Any
+
+from gateway.dialects import exact_json
+from gateway.dialects.document import dig
+from gateway.dialects.segments import objects, string
+from gateway.dialects.translation.carrying import Carried, Untranslatable, blocks_of, present, text_part
+
+DEFAULT_MAX_TOKENS = 16_384
+"""Messages needs an output limit, and most Chat clients send none."""
+REASONING_FORMAT = "anthropic-claude-v1"
+
+_HANDLED = frozenset(
+    {"model", "messages", "max_tokens", "max_completion_tokens", "temperature", "top_p", "top_k", "stop", "n"}
+    | {"stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls", "response_format"}
+    | {"reasoning_effort", "user", "safety_identifier", "cache_control"}
+)
+_REFUSED = ("audio", "functions", "logprobs")
+_TOOL_CHOICES = {"auto": "auto", "required": "any", "none": "none"}
+_UNSAFE_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
+_DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
+_JSON_ONLY = "Reply with one JSON object and nothing else."
+
+Blocks = list[dict[str, Any]]
+
+
+def translate(source: dict[str, Any]) -> Carried:
+    for key in _REFUSED:
+        if source.get(key):
+            raise Untranslatable(key)
+    if source.get("n") not in (None, 1):
+        raise Untranslatable("n")
+    carried = Carried()
+    carried.drop_others({key: value for key, value in source.items() if value is not False}, _HANDLED)
+    carried.copy(source, "model", "temperature", "top_p", "top_k", "stream", "cache_control")
+    limits = present(source, "max_completion_tokens", "max_tokens")
+    carried.body["max_tokens"] = next(iter(limits.values()), DEFAULT_MAX_TOKENS)
+    if float(source.get("temperature") or 0) > 1:
+        carried.body["temperature"] = 1
+        carried.drop("temperature_above_1")
+    if stop := source.get("stop"):
+        carried.body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+    if user := source.get("safety_identifier") or source.get("user"):
+        carried.body["metadata"] = {"user_id": user}
+    _carry_tools(source, carried)
+    system, messages = _history(source["messages"], carried)
+    if schema := dig(source, "response_format", "json_schema", "schema"):
+        carried.body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+    elif dig(source, "response_format", "type") in ("json_object", "json_schema"):
+        system.append(text_part(_JSON_ONLY))
+        carried.drop("response_format.json_object")
+    carried.body |= ({"system": system} if system else {}) | {"messages": messages}
+    return carried
+
+
+def _carry_tools(source: dict[str, Any], carried: Carried) -> None:
+    tools = []
+    for _, tool in objects(source.get("tools")):
+        if not isinstance(function := tool.get("function"), dict):
+            raise Untranslatable(f"tools.{tool.get('type')}")
+        carried.drop_others(function, ("name", "description", "parameters", "strict"), "tools.")
+        schema = {"input_schema": function.get("parameters") or {"type": "object", "properties": {}}}
+        strict = {"strict": True} if function.get("strict") else {}
+        tools.append(present(function, "name", "description") | schema | strict | present(tool, "cache_control"))
+    if not tools:
+        return
+    carried.body["tools"] = tools
+    wanted = source.get("tool_choice") or "auto"
+    choice: dict[str, Any]
+    if name := dig(wanted, "function", "name"):
+        choice = {"type": "tool", "name": name}
+    elif string(wanted) in _TOOL_CHOICES:
+        choice = {"type": _TOOL_CHOICES[wanted]}
+    else:
+        raise Untranslatable(f"tool_choice.{dig(wanted, 'type') or wanted}")
+    if source.get("parallel_tool_calls") is False and wanted != "none":
+        choice["disable_parallel_tool_use"] = True
+    if choice != {"type": "auto"}:
+        carried.body["tool_choice"] = choice
+
+
+def _history(history: list[dict[str, Any]], carried: Carried) -> tuple[Blocks, Blocks]:
+    system: Blocks = []
+    messages: Blocks = []
+    previous = ""
+    for message in history:
+        role = message["role"]
+        if role not in ("system", "developer", "user", "assistant", "tool") or message.get("function_call"):
+            raise Untranslatable(f"messages.{'function_call' if role == 'assistant' else role}")
+        blocks = _assistant(message, carried) if role == "assistant" else _blocks(message.get("content"), carried)
+        if role == "tool":
+            result = {"type": "tool_result", "tool_use_id": _call_id(message.get("tool_call_id"))}
+            blocks = [result | ({"content": blocks} if blocks else {})]
+        elif role != "assistant":
+            carried.drop_others(message, ("role", "content"), "messages.")
+        if role in ("system", "developer") and not messages:
+            system += blocks
+        elif role == previous == "tool":
+            messages[-1]["content"] += blocks
+        elif blocks:
+            if role in ("system", "developer"):
+                # Moving it up into `system` would rewrite the cached prefix, so it stays here as the user's words.
+                carried.drop("messages.system_role")
+            messages.append({"role": "assistant" if role == "assistant" else "user", "content": blocks})
+        previous = role
+    return system, messages
+
+
+def _assistant(message: dict[str, Any], carried: Carried) -> Blocks:
+    blocks = [
+        {"type": "redacted_thinking", "data": detail["data"]}
+        if detail.get("data")
+        else {"type": "thinking", "thinking": string(detail.get("text")), "signature": detail.get("signature")}
+        for _, detail in objects(message.get("reasoning_details"))
+        if detail.get("format") == REASONING_FORMAT
+    ]
+    signed = ("reasoning_content", "reasoning_details") if blocks else ()
+    carried.drop_others(message, ("role", "content", "refusal", "tool_calls", "parsed", *signed), "messages.")
+    blocks += _blocks(message.get("content") or message.get("refusal"), carried)
+    for _, call in objects(message.get("tool_calls")):
+        if not isinstance(function := call.get("function"), dict):
+            raise Untranslatable(f"tool_calls.{call.get('type')}")
+        named = {"type": "tool_use", "id": _call_id(call.get("id")), "name": function.get("name")}
+        blocks.append(named | {"input": call_input(function.get("arguments"))})
+    return blocks
+
+
+def call_input(arguments: Any) -> Any:
+    """Arguments as the object that Messages needs. Text that is no JSON object is kept under a telling key."""
+    if not isinstance(arguments, str):
+        return arguments or {}
+    try:
+        parsed = exact_json.loads(exact_json.encode(arguments.strip() or "{}"))
+    except exact_json.JsonError:
+        parsed = None
+    return parsed if isinstance(parsed, dict) else {"invalid_json": arguments}
+
+
+def _call_id(value: Any) -> str:
+    return _UNSAFE_IN_ID.sub("_", string(value))
+
+
+def _blocks(content: Any, carried: Carried) -> Blocks:
+    blocks = []
+    for part in blocks_of(content):
+        kind = string(part.get("type"))
+        carried.drop_others(part, ("type", kind, "cache_control"))
+        if kind in ("text", "refusal"):
+            block = text_part(part.get(kind))
+            if not block["text"].strip():
+                continue  # Messages refuses blank text.
+        elif kind == "image_url" and (url := string(dig(part, kind, "url"))):
+            if dig(part, kind, "detail") not in (None, "auto"):
+                carried.drop("image_url.detail")
+            block = {"type": "image", "source": _inline(url) or {"type": "url", "url": url}}
+        elif kind == "file" and (source := _inline(string(dig(part, kind, "file_data")))):
+            block = {"type": "document", "source": source}
+        else:
+            raise Untranslatable(f"content.{kind}")
+        blocks.append(block | present(part, "cache_control"))
+    return blocks
+
+
+def _inline(url: str) -> dict[str, Any] | None:
+    head = _DATA_URL.match(url, 0, 256)
+    return {"type": "base64", "media_type": head[1], "data": url[head.end() :]} if head else None

@@ -1,0 +1,1 @@
+"""Thinking levels in each model family's own terms."""

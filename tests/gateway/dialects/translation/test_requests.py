@@ -1,0 +1,213 @@
+import json
+
+import pytest
+
+from gateway.dialects import exact_json
+from gateway.dialects.translation import chat_to_messages, messages_to_chat, responses_to_chat
+from gateway.dialects.translation.carrying import Untranslatable
+
+SCHEMA = {"type": "object", "properties": {"z": {"type": "string"}, "a": {"type": "integer"}}}
+PNG = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+PNG_PART = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+HI = [{"role": "user", "content": "Hi"}]
+
+
+def text(value, **more):
+    return {"type": "text", "text": value, **more}
+
+
+def chat_call(call_id, name, arguments):
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def test_a_messages_tool_loop_becomes_chat():
+    calls = [{"type": "tool_use", "id": each, "name": "look", "input": {"z": each}} for each in "ab"]
+    results = [
+        {"type": "tool_result", "tool_use_id": "a", "content": [text("seen"), PNG]},
+        {"type": "tool_result", "tool_use_id": "b", "content": "no file", "is_error": True},
+    ]
+    own = {"type": "thinking", "thinking": "Hm.", "signature": "tidegate"}
+    carried = messages_to_chat.translate(
+        {
+            "model": "m",
+            "max_tokens": 9,
+            "system": [text("One."), text("Two.")],
+            "stop_sequences": ["END"],
+            "tools": [{"name": "look", "input_schema": SCHEMA}],
+            "tool_choice": {"type": "any", "disable_parallel_tool_use": True},
+            "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
+            "messages": [
+                {"role": "user", "content": [text("What is it?"), PNG]},
+                {"role": "assistant", "content": [own, text("Looking."), *calls]},
+                {"role": "user", "content": [*results, text("Go on.")]},
+            ],
+        }
+    )
+    assert carried.dropped == set()
+    assert carried.body == {
+        "model": "m",
+        "max_tokens": 9,
+        "stop": ["END"],
+        "tools": [{"type": "function", "function": {"name": "look", "parameters": SCHEMA}}],
+        "tool_choice": "required",
+        "parallel_tool_calls": False,
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "output", "schema": SCHEMA, "strict": False},
+        },
+        "messages": [
+            {"role": "system", "content": "One.\n\nTwo."},
+            {"role": "user", "content": [text("What is it?"), PNG_PART]},
+            {
+                "role": "assistant",
+                "content": "Looking.",
+                "reasoning_content": "Hm.",
+                "tool_calls": [chat_call("a", "look", '{"z":"a"}'), chat_call("b", "look", '{"z":"b"}')],
+            },
+            {"role": "tool", "tool_call_id": "a", "content": "seen"},
+            {"role": "tool", "tool_call_id": "b", "content": "Error: no file"},
+            {"role": "user", "content": [text("Attachments from the tool results above:"), PNG_PART]},
+            {"role": "user", "content": "Go on."},
+        ],
+    }
+
+
+def test_a_chat_tool_loop_becomes_messages():
+    detail = {"format": "anthropic-claude-v1", "type": "reasoning.text", "text": "", "signature": "sig"}
+    calls = [chat_call("fn.look:0", "look", '{"z": 1}'), chat_call("b", "look", "")]
+    carried = chat_to_messages.translate(
+        {
+            "model": "m",
+            "max_completion_tokens": 9,
+            "stop": "END",
+            "tools": [{"type": "function", "function": {"name": "look", "parameters": SCHEMA, "strict": True}}],
+            "tool_choice": {"type": "function", "function": {"name": "look"}},
+            "response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": SCHEMA}},
+            "messages": [
+                {"role": "developer", "content": "One."},
+                {"role": "user", "content": [text("What is it?"), PNG_PART]},
+                {"role": "assistant", "content": "", "reasoning_details": [detail], "tool_calls": calls},
+                {"role": "tool", "tool_call_id": "fn.look:0", "content": "seen"},
+                {"role": "tool", "tool_call_id": "b", "content": ""},
+            ],
+        }
+    )
+    assert carried.dropped == set()
+    assert carried.body == {
+        "model": "m",
+        "max_tokens": 9,
+        "stop_sequences": ["END"],
+        "tools": [{"name": "look", "input_schema": SCHEMA, "strict": True}],
+        "tool_choice": {"type": "tool", "name": "look"},
+        "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
+        "system": [text("One.")],
+        "messages": [
+            {"role": "user", "content": [text("What is it?"), PNG]},
+            {
+                "role": "assistant",
+                "content": [
+                    {"type": "thinking", "thinking": "", "signature": "sig"},
+                    {"type": "tool_use", "id": "fn_look_0", "name": "look", "input": {"z": 1}},
+                    {"type": "tool_use", "id": "b", "name": "look", "input": {}},
+                ],
+            },
+            {
+                "role": "user",
+                "content": [
+                    {"type": "tool_result", "tool_use_id": "fn_look_0", "content": [text("seen")]},
+                    {"type": "tool_result", "tool_use_id": "b"},
+                ],
+            },
+        ],
+    }
+
+
+def test_namespaced_free_form_tools_become_chat_functions():
+    shell = {"type": "namespace", "name": "shell", "tools": [{"type": "custom", "name": "exec"}]}
+    image = {"type": "input_image", "image_url": PNG_PART["image_url"]["url"]}
+    body = responses_to_chat.translate(
+        {
+            "model": "m",
+            "instructions": "One.",
+            "text": {"format": {"type": "json_schema", "name": "x", "schema": SCHEMA, "strict": True}},
+            "input": [
+                {"type": "additional_tools", "tools": [shell]},
+                {"role": "developer", "content": [{"type": "input_text", "text": "Two."}]},
+                {"role": "user", "content": [image]},
+                {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "Hm."}]},
+                {"type": "custom_tool_call", "call_id": "a", "namespace": "shell", "name": "exec", "input": "ls"},
+                {"type": "custom_tool_call_output", "call_id": "a", "output": [{"type": "input_text", "text": "x"}]},
+            ],
+        }
+    ).body
+    assert [tool["function"]["name"] for tool in body["tools"]] == ["shell__exec"]
+    assert body["response_format"]["json_schema"] == {"name": "x", "schema": SCHEMA, "strict": True}
+    call = chat_call("a", "shell__exec", '{"input":"ls"}')
+    assert body["messages"] == [
+        {"role": "system", "content": "One.\n\nTwo."},
+        {"role": "user", "content": [PNG_PART]},
+        {"role": "assistant", "content": "", "reasoning_content": "Hm.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "x"},
+    ]
+
+
+def test_number_text_and_key_order_survive():
+    arguments = '{"z":1.50,"a":1234567890123456789012345}'
+    history = [*HI, {"role": "assistant", "tool_calls": [chat_call("a", "f", arguments)]}]
+    there = chat_to_messages.translate({"model": "m", "messages": history}).body
+    assert arguments.encode() in exact_json.dumps(there)
+    assert messages_to_chat.translate(there).body["messages"][1]["tool_calls"] == [chat_call("a", "f", arguments)]
+
+
+def test_a_moved_cache_marker_does_not_change_the_translation():
+    marked = [{"role": "user", "content": [text("Hi", cache_control={"type": "ephemeral"})]}]
+    bodies = [messages_to_chat.translate({"model": "m", "messages": each}).body for each in (HI, marked)]
+    assert json.dumps(bodies[0]) == json.dumps(bodies[1])
+
+
+@pytest.mark.parametrize(
+    ("module", "fields", "dropped"),
+    [
+        (messages_to_chat, {"top_k": 5, "odd\r\nname,": 1}, {"top_k", "odd__name_"}),
+        (messages_to_chat, {"tools": [{"type": "web_search_1", "name": "web_search"}]}, {"tools.web_search_1"}),
+        (
+            messages_to_chat,
+            {"messages": [{"role": "assistant", "content": [{"type": "redacted_thinking", "data": "x"}]}, *HI]},
+            {"signed_thinking"},
+        ),
+        (chat_to_messages, {"seed": 0, "temperature": 1.5, "store": False}, {"seed", "temperature_above_1"}),
+        (chat_to_messages, {"messages": [*HI, {"role": "system", "content": "Late."}]}, {"messages.system_role"}),
+        (responses_to_chat, {"store": True, "tools": [{"type": "web_search"}]}, {"store", "tools.web_search"}),
+        (
+            responses_to_chat,
+            {"input": [*HI, {"type": "reasoning", "encrypted_content": "x"}]},
+            {"reasoning.encrypted_content"},
+        ),
+    ],
+)
+def test_what_is_left_behind_is_named(module, fields, dropped):
+    history = {"input" if module is responses_to_chat else "messages": HI}
+    assert module.translate({"model": "m"} | history | fields).dropped == dropped
+
+
+@pytest.mark.parametrize(
+    ("module", "fields", "name"),
+    [
+        (messages_to_chat, {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "tools.bash_20250124"),
+        (messages_to_chat, {"mcp_servers": [{"url": "x"}]}, "mcp_servers"),
+        (messages_to_chat, {"system": [{"type": "image", "source": {"type": "file"}}]}, "content.image.file"),
+        (chat_to_messages, {"n": 2}, "n"),
+        (
+            chat_to_messages,
+            {"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]},
+            "content.input_audio",
+        ),
+        (responses_to_chat, {"previous_response_id": "resp_1"}, "previous_response_id"),
+        (responses_to_chat, {"input": [{"id": "msg_1"}]}, "input.item_reference"),
+        (responses_to_chat, {"tool_choice": {"type": "web_search"}}, "tool_choice.web_search"),
+    ],
+)
+def test_what_would_change_the_meaning_is_refused_by_name(module, fields, name):
+    history = {"input" if module is responses_to_chat else "messages": HI}
+    with pytest.raises(Untranslatable, match=f"`{name}`"):
+        module.translate({"model": "m"} | history | fields)
