@@ -1,0 +1,1 @@
+"""Which model a request goes to: rules, a complexity estimate, weighted pools and the price of moving."""
