@@ -36,7 +36,8 @@ def _read_email(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     return (at - len(name), at + 1 + domain.end(), "EMAIL") if name else None
 
 
-_FIRST_GROUP = re.compile(rf"(?<![{WORD}])(?<![0-9a-f:]:)[0-9a-f]{{0,4}}\Z")
+_FIRST_GROUP = re.compile(rf"(?<![{WORD}])(?:(?<![0-9a-f:]:)|(?<=v6:))[0-9a-f]{{0,4}}\Z")
+_CLOCK = re.compile(r":[0-9]{2}:[0-9]{2}[^0-9a-f:]")
 _HEX_IN_VIEW = re.compile(r"[0-9a-f:.-]{0,48}")
 _IPV6 = re.compile(rf"[0-9a-f:]+(?:(?:\.[0-9]{{1,3}}){{3}})?(?<![^:]:)(?![{WORD}]|:[0-9a-f:])")
 _MAC = re.compile(rf"[0-9a-f]{{2}}([:-])(?:[0-9a-f]{{2}}\1){{4}}[0-9a-f]{{2}}(?![{WORD}]|[:-][0-9a-f])")
@@ -44,6 +45,8 @@ _MAC = re.compile(rf"[0-9a-f]{{2}}([:-])(?:[0-9a-f]{{2}}\1){{4}}[0-9a-f]{{2}}(?!
 
 def _read_hex_address(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     at = anchor.start()
+    if _CLOCK.match(lower, at):
+        return None
     first = _FIRST_GROUP.search(lower, max(0, at - 4), at)
     if not first:
         return None
@@ -73,8 +76,10 @@ def _is_ipv6(written: str) -> bool:
     return True
 
 
-EMAILS = Detector(re.compile("@"), _read_email)
+EMAILS = Detector(re.compile("@").finditer, _read_email)
 HEX_ADDRESSES = Detector(
-    re.compile(r"[:-](?:(?<=:)(?=[0-9a-f]{0,4}(?::|\Z))|(?<=[0-9a-f]{2}-)(?=[0-9a-f]{2}-[0-9a-f]{2}-))"),
+    re.compile(
+        r"[:-](?:(?<=:)(?=[0-9a-f]{0,4}(?::|\Z))(?<![g-z]:)|(?<=[0-9a-f]{2}-)(?=[0-9a-f]{2}-[0-9a-f]{2}-))"
+    ).finditer,
     _read_hex_address,
 )

@@ -1,6 +1,7 @@
 """Check digits of cards, bank accounts and Russian personal numbers."""
 
 _DOUBLED = str.maketrans("0123456789", "0246813579")
+_LETTER_VALUES = {ord("a") + index: str(10 + index) for index in range(26)}
 _INN_WEIGHTS = (3, 7, 2, 4, 10, 3, 5, 9, 4, 6, 8)
 
 
@@ -10,7 +11,7 @@ def luhn(digits: str) -> bool:
 
 
 def iban(compact: str) -> bool:
-    return int("".join(str(int(character, 36)) for character in compact[4:] + compact[:4])) % 97 == 1
+    return int((compact[4:] + compact[:4]).translate(_LETTER_VALUES)) % 97 == 1
 
 
 def inn(digits: str) -> bool:

@@ -26,14 +26,15 @@ _WORDS = {
         telefoonnummer rufnummer ph mobile mob mobil móvil movil cell cellphone cellular celular cellulare handy fax
         landline hotline helpline whatsapp viber sms msisdn voicemail тел телефон телефона телефону телефоном
         телефоны моб мобильный сотовый факс""",
-    Cue.CONTACT: """call calls called calling dial ring reach reached reachable contact contacted contacts text texted
-        messages message answering office desk appelez appeler joindre anrufen erreichen erreichbar llame llamar
-        chiamare contatto contacto kontakt звоните позвоните позвони звонить перезвоните связи связаться""",
+    Cue.CONTACT: """call calls called calling dial ring reach reached reachable contact contacted contacting
+        contacts reaching text texted messages message answering office desk appelez appeler joindre anrufen erreichen
+        erreichbar llame llamar chiamare contatto contacto kontakt звоните позвоните позвони звонить
+        перезвоните связи связаться""",
     Cue.CARD: """card cards creditcard cc ccn visa mastercard amex maestro discover jcb diners unionpay debit pan carte
         karte kreditkarte kreditkartennummer kartennummer tarjeta carta cartão kreditkort карта карты карту карте
         картой""",
     Cue.BANK: "iban account acct bank konto kontonummer compte cuenta conto rekening routing счёт счет счёта счета",
-    Cue.SSN: "ssn ssns ss social sozialversicherungsnummer",
+    Cue.SSN: "ssn ssns ss socialnumber sozialversicherungsnummer sociale bsn",
     Cue.GOV_ID: """passport passeport reisepass pasaporte passaporto itin tin ein taxpayer паспорт паспорта паспорте
         паспортом паспортные""",
     Cue.INN: "inn инн",
@@ -47,6 +48,11 @@ _WORDS = {
 }
 _CUES = {word: cue for cue, words in _WORDS.items() for word in words.split()}
 _PAIRS = {
+    ("social", "security"): Cue.SSN,
+    ("social", "number"): Cue.SSN,
+    ("social", "insurance"): Cue.SSN,
+    ("seguridad", "social"): Cue.SSN,
+    ("my", "social"): Cue.SSN,
     ("tax", "id"): Cue.GOV_ID,
     ("tax", "number"): Cue.GOV_ID,
     ("tax", "identification"): Cue.GOV_ID,

@@ -21,6 +21,10 @@ def plain(resolved: str) -> str:
     return resolved if resolved.isascii() else resolved.translate(_RESTORED)
 
 
+def unescaped(text: str) -> str:
+    return plain(Unescaper().resolve(text, 0, final=True)) if "\\" in text else text
+
+
 class Unescaper:
     def __init__(self) -> None:
         self.cut = ""

@@ -57,4 +57,4 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     return None
 
 
-IBANS = Detector(_ANCHOR, _read)
+IBANS = Detector(_ANCHOR.finditer, _read)

@@ -1,6 +1,7 @@
 """Secrets that show what they are: provider keys, tokens, private keys and passwords in URLs."""
 
 import re
+from collections.abc import Iterator
 
 from policies.pii.spans import END, Detector, Hit, undecided
 from policies.pii.values import is_stand_in, looks_random
@@ -102,6 +103,17 @@ def _read_url_password(text: str, lower: str, anchor: re.Match[str]) -> Hit | No
     return (*found.span(1), "SECRET") if found and not is_stand_in(found[1]) else None
 
 
-KEYS = Detector(re.compile(r"(?<![a-z0-9_-])[a-z0-9][a-z0-9_.-]{17}"), _read_key)
-PRIVATE_KEYS = Detector(re.compile("-----begin"), _read_private_key)
-URL_PASSWORDS = Detector(re.compile(r":(?://|/?\Z)"), _read_url_password)
+_LONG_WORD = re.compile(r"(?<![a-z0-9_-])[a-z0-9]")
+_MARKS = bytes(ord("x" if re.match(r"[a-z0-9_.-]", chr(code)) else " ") for code in range(256))
+_LONG_RUN = re.compile(b"x" * 18 + b"+")
+
+
+def _long_words(lower: str, start: int) -> Iterator[re.Match[str]]:
+    """Translating first lets a literal search do the work, which is five times as fast as a character class."""
+    for run in _LONG_RUN.finditer(lower.encode("ascii", "replace").translate(_MARKS), start):
+        yield from _LONG_WORD.finditer(lower, run.start(), run.end() - 17)
+
+
+KEYS = Detector(_long_words, _read_key)
+PRIVATE_KEYS = Detector(re.compile("-----begin").finditer, _read_private_key)
+URL_PASSWORDS = Detector(re.compile(r":(?://|/?\Z)").finditer, _read_url_password)

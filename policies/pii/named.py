@@ -1,7 +1,7 @@
 """Values that only their label gives away: "password is ...", `API_KEY=...`, "passport no. ..."."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from policies.pii import values
@@ -44,7 +44,7 @@ def _is_assigned_password(found: Candidate) -> bool:
 
 
 def _is_pin(found: Candidate) -> bool:
-    return found.value.isdigit() and (3 if "cv" in found.label.lower() else 4) <= len(found.value) <= 8
+    return found.value.isdigit() and (4 if "pin" in found.label.lower() else 3) <= len(found.value) <= 8
 
 
 def _is_token(found: Candidate) -> bool:
@@ -71,27 +71,30 @@ class Kind(NamedTuple):
     type: str
     bare: re.Pattern[str]  # how far a value without quotes reaches
     accepts: Callable[[Candidate], bool]
+    stands_out: Callable[[str], bool] | None = None  # what counts anywhere in the rest of the phrase
 
 
 _ANY = re.compile(rf"[^\s\"＂`{END}\u3000-\u9fff\uff01\uff0c]{{0,130}}")
 _PLAIN = re.compile(rf"[{WORD}.~+/$-]{{0,{MAX_TOKEN}}}={{0,2}}")
-_PASSWORD = Kind("SECRET", _ANY, _is_password)
+_PASSWORD = Kind("SECRET", _ANY, _is_password, values.is_strong_password)
 _KINDS = {
     word: kind
     for kind, words in (
         (_PASSWORD, "password passwd passphrase passcode passwort kennwort wachtwoord lösenord contraseña senha"),
         (_PASSWORD, "passe пароль пароля паролем"),
+        (Kind("SECRET", _ANY, _is_assigned_password, values.is_strong_password), "credential"),
         (Kind("SECRET", _ANY, _is_assigned_password), "pass pwd"),
-        (Kind("SECRET", _PLAIN, _is_pin), "pin cvv cvc otp пин"),
+        (Kind("SECRET", _PLAIN, _is_pin), "pin cvv cvc otp code пин"),
         (Kind("SECRET", _PLAIN, _is_token), "secret token key bearer authorization токен ключ"),
         (Kind("GOV_ID", _PLAIN, _is_document), "passport license licence"),
     )
     for word in words.split()
 }
-_ANCHOR = re.compile("|".join(sorted(_KINDS, key=len, reverse=True)))
+LABEL = re.compile("|".join(sorted(_KINDS, key=len, reverse=True)))
+_STEMS = [word for word in _KINDS if not LABEL.match(word[:-1])]
 _WHOLE_WORDS = frozenset({"pass", "passe", "pin", "otp", "пин", "ключ"})
 _REST_OF_NAME = re.compile(rf"[{WORD}-]{{0,24}}")
-_SAME_MEANING = re.compile(r"(?:[_-]?(?:value|code|код|base|number|no|prod|dev|live|confirmation|[0-9]{1,2}))*")
+_SAME_MEANING = re.compile(r"(?:s\Z|[_-]?(?:value|code|код|base|number|no|prod|dev|live|confirmation|[0-9]{1,2}))*")
 _CREDENTIAL = re.compile(
     r"(?i)(?:secret|bearer|authorization|(?:api|access|auth|private|secret|account|app|client|master|license|signing|"
     r"encryption|subscription|refresh|session|bot)[\W_]?(?:key|token|ключ))\Z"
@@ -104,27 +107,43 @@ _OWNED = re.compile(r"(?i)\b(?:my|our|his|her|their|мой|admin|root|wi-?fi) (?
 _NAME = re.compile(r"[A-Z]+(?:_[A-Z]+)+\Z")
 _DOCUMENT = re.compile(r"[A-Z0-9][A-Z0-9-]{5,19}")
 
+_SECRET_CODE = re.compile(r"(?i)(?:security|verification|access|one-time|2fa)[ _-]?code\Z")
+
+# What stands between a label and its value in XML and in HTML tables, up to the last ">".
+_OPENS_TAG = re.compile(r"<[\w:-]+\Z")
+_CLOSES_TAG = re.compile(r"</[\w:-]+\Z")
+_MARKUP_IN_VIEW = re.compile(rf"[^>{END}]{{0,64}}(?:>\s{{0,24}}(?:<[^>{END}]{{0,64}}>?)?)?")
+_MARKUP = re.compile(r"(?:(?: [\w:-]+=[\"＂'][^<>\"＂']*[\"＂'])+|</(?:t[dh]|dt)>\s*<[td]d[^<>]*)(?=>)")
+
 _GAP = re.compile(
-    r"(?P<closed>[\"＂'`]\]?(?= ?[:=])|\*\*|\))?[ \t]{0,24}"
-    r"(?:(?P<sign>:=|=>|=(?!=)|:(?!:)|：|(?<![ \t])>|[|—–-](?= ))(?:\*\*(?=\s))?(?:[ \t]{0,24}|[\n\x85]))?"
+    r"(?P<closed>[\"＂'`]\]?(?= ?[:=])|\*\*|\)|,(?= ))?[ \t]{0,24}"
+    r"(?:(?P<sign>:=|=>|=(?!=)|:(?!:)|：|(?<![ \t])>(?!=)|[|—–-](?= ))(?:\*\*(?=\s))?(?:[ \t]{0,24}|[\n\x85]))?"
 )
 _QUOTES = {'"': '"', "＂": "＂", "'": "'", "`": "`", "“": "”", "‘": "’", "«": "»", "**": "*"}
 _QUOTED = {
     opening: re.compile(rf"[^\"\n\x85{END}{closing}]{{0,{MAX_TOKEN if opening in '＂' + chr(34) else 256}}}")
     for opening, closing in _QUOTES.items()
 }
-_GAP_IN_VIEW = re.compile(r"[\"＂'`\]*) \t:=>|—–-]{0,56}")
+_GAP_IN_VIEW = re.compile(r"[\"＂'`\]*), \t:=>|—–-]{0,56}")
 _JSON_NUMBER = re.compile(r"[0-9]+(?=[\s,}\]])")
 _NEXT_FIELD = re.compile(r"(?:[;&][\w ]{2,}(?:=|\Z)|</|'[,;)}\]]|,\w+=).*")
 _AFTER_STRING = re.compile(r"\s*[,:}\]]")
 _LINKS = word_set("is was to be as ist lautet est es è är это")
 _FILLERS = word_set(
     """has been will set reset changed now still currently number no no. nr code str string basic
-    token api код доступа de"""
+    token api код доступа de value provided like"""
 )
 _OWNERS = word_set("for of on für pour para для от к")
 _MAX_WORDS = 7
 _LETTER = re.compile(f"[{LETTERS}]")
+
+
+def _labels(lower: str, start: int) -> Iterator[re.Match[str]]:
+    for stem in _STEMS:
+        at = lower.find(stem, start)
+        while at >= 0:
+            yield LABEL.match(lower, at)  # type: ignore[misc]
+            at = lower.find(stem, at + 1)
 
 
 def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
@@ -135,14 +154,28 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
         return undecided(at)
     if not _SAME_MEANING.fullmatch(name[0]):
         return None
-    if anchor[0] in _WHOLE_WORDS and at and _LETTER.match(text, at - 1) and not text[at : at + 2].istitle():
+    if anchor[0] in _WHOLE_WORDS and (
+        name[0] == "s" or (at and _LETTER.match(text, at - 1) and not text[at : at + 2].istitle())
+    ):
         return None
-    return _find_value(text, at, name.end(), _KINDS[anchor[0]], text[max(0, at - 24) : anchor.end()])
+    label, position = text[max(0, at - 24) : anchor.end()], name.end()
+    if (anchor[0] == "code" and not _SECRET_CODE.search(label)) or (
+        text[position] == ">" and _CLOSES_TAG.search(label)
+    ):
+        return None
+    if text[position] == "<" or (text[position] == " " and _OPENS_TAG.search(label)):
+        view = _MARKUP_IN_VIEW.match(text, position)
+        assert view
+        if view.end() >= len(text):
+            return undecided(at)
+        if markup := _MARKUP.match(view[0]):
+            position += markup.end()
+    return _find_value(text, at, position, _KINDS[anchor[0]], label)
 
 
 def _find_value(text: str, at: int, position: int, kind: Kind, label: str) -> Hit | None:
     """Walks from the label over words such as "for the admin is" to the first thing that could be the value."""
-    link, names_owner = "", False
+    link, names_owner, strayed = "", False, False
     for _ in range(_MAX_WORDS):
         view, gap = _GAP_IN_VIEW.match(text, position), _GAP.match(text, position)
         assert view and gap
@@ -155,6 +188,7 @@ def _find_value(text: str, at: int, position: int, kind: Kind, label: str) -> Hi
             link, names_owner = "=" if "=" in sign else ":", False
             if sign == ":" and text[start - 1] == ":" and text[start] in "\n\x85":
                 start += 1
+        strayed = strayed or (gap["closed"] == "," and kind.stands_out is not None)
         opening = "**" if text.startswith("**", start) else text[start : start + 1]
         quoted = opening in _QUOTES
         start += len(opening) if quoted else 0
@@ -173,7 +207,10 @@ def _find_value(text: str, at: int, position: int, kind: Kind, label: str) -> Hi
         else:
             value = _without_punctuation(value)
         end = start + len(value)
-        if not names_owner and kind.accepts(Candidate(value, quoted, link, label, text[end])):
+        if strayed:
+            if kind.stands_out and not names_owner and kind.stands_out(value):
+                return start, end, kind.type
+        elif not names_owner and kind.accepts(Candidate(value, quoted, link, label, text[end])):
             return start, end, kind.type
         word = value.lower()
         if word in _LINKS:
@@ -181,7 +218,9 @@ def _find_value(text: str, at: int, position: int, kind: Kind, label: str) -> Hi
         elif word in _OWNERS and not link:
             names_owner = True
         elif not value or not (word in _FILLERS or (names_owner and text[end] not in ".,;!?")):
-            return None
+            if not value or not kind.stands_out or quoted:
+                return None
+            strayed = True
         position = run.end() + len(opening) if quoted else end + (word == "no" and text[end] == ".")
     return None
 
@@ -194,4 +233,4 @@ def _without_punctuation(value: str) -> str:
     return value[:-1] if value.endswith("!") and value[:-1].isalpha() else value
 
 
-NAMED = Detector(_ANCHOR, _read)
+NAMED = Detector(_labels, _read)

@@ -13,6 +13,7 @@ _PART = rf"[0-9 ()./{_SPACES}{_HYPHENS}-]"
 
 _ANCHOR = re.compile(
     rf"[0-9+(](?<![{WORD}+].)(?<![0-9][.{_HYPHENS}-].)"
+    r"(?!(?<=[12])[09][0-9]{2}-[01][0-9]-[0-3][0-9][^0-9-])"  # dates are the commonest long numbers
     rf"(?={_PART}{{6}}|{_PART}{{0,5}}\Z|[0-9 ]{{1,5}}[№н])"
 )
 # All that is looked at: the digits, then the next word (an extension, a unit or a label) and any digits after it.
@@ -31,6 +32,7 @@ _CARDS = [
 _ISSUED = re.compile(
     r"4.{12}(?:...){0,2}|(?:5[0-8]|2[2-7]|35|6.).{14}(?:...)?|3[47].{13}|3[0689].{12}|(?:1800|2131).{11}"
 )
+_PRINTED_CARD = re.compile(r"[3-6](?!000)[0-9]{3}([ -])[0-9]{4}\1[0-9]{4}\1[0-9]{4}(?![ -]?[0-9])")
 _SSN = re.compile(r"[0-9]{3}([ .-])[0-9]{2}\1[0-9]{4}" + _STOP)
 _ISSUED_SSN = re.compile(r"(?!000|666|9)...-(?!00)..-(?!0000)")
 _SNILS = re.compile(r"[0-9]{3}-[0-9]{3}-[0-9]{3}[ -][0-9]{2}" + _STOP)
@@ -51,13 +53,15 @@ _PLAIN_PHONE = re.compile(
 _NATIONAL_PHONE = re.compile(
     r"\([0-9]{2,5}\) ?[0-9]{3,5}[ -]?[0-9]{2,4}(?:[ -][0-9]{2})?"
     r"|0[1-9](?:([ .-])[0-9]{2})(?:\1[0-9]{2}){3}"
+    r"|[2-9][0-9]{2} [2-9][0-9]{2} [0-9]{4}|0[0-9]{1,4}[ .-][0-9]{3,4}[ .-][0-9]{3,4}|0[1-9][0-9]{1,3}[.-][0-9]{6,8}"
     r"|0[1-9][0-9]{0,3}(?:[ /][0-9]{2,8}){1,4}|0[1-9][0-9]{0,3}-[0-9]{3,4}[ -][0-9]{4}"
 )
+_DIALLED_ABROAD = re.compile(r"00[1-9][0-9]{0,2}[ .-]")
 _NOT_A_PHONE = re.compile(
     r"(?:19|20)[0-9]{2}([./-])[01]?[0-9]\1[0-3]?[0-9](?![0-9])"  # dates
     r"|[0-3]?[0-9]([./-])[0-3]?[0-9]\2(?:19|20)[0-9]{2}(?![0-9])"
     r"|\(?(?:19|20)[0-9]{2}\)? ?[/-]? ?(?:19|20)[0-9]{2}$"
-    r"|\+?[0-9]{1,3}\.[0-9]+$|\+?[0-9 ]+\.[0-9]{1,2}$|\+?[0-9]{1,3}(?:[ .]000){2,}$"  # quantities
+    r"|(?!0[1-9])\+?[0-9]{1,3}\.[0-9]+$|\+?[0-9 ]+\.[0-9]{1,2}$|\+?[0-9]{1,3}(?:[ .]000){2,}$"  # quantities
 )
 _PHONE_LABEL = re.compile(r"[ (-]{1,2}(?:office|fax|mobile|cell|home|work|phone|tel)\b")
 _UNIT = re.compile(r" ?(?:[mnµ]?s|bytes?|[kmg]i?b|tokens|times|rows|users|usd|eur|dollars|euros?|руб\w*)\b")
@@ -77,15 +81,15 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
         number = number.translate(_PLAIN)
     if address := _IPV4.match(number):
         return None if cue_before(text[max(0, at - 12) : at], min(at, 12)) is Cue.VERSION else _hit(at, address, "IP")
+    if len(_NOT_DIGITS.sub("", number)) < 7:
+        return None
     before = text[max(0, at - 2) : at]
     groups = _GROUPS.match(number)
     if groups and before.endswith("-") and groups[0].isdigit():
         return None  # a negative number, or the end of an identifier
     if _CONTINUES.match(before) and number[0] != "+":
         # In a row of numbers only a shape that speaks for itself counts.
-        return _card(at, number, None) or _by_shape(at, number, None)
-    if len(_NOT_DIGITS.sub("", number)) < 7:
-        return None
+        return _card(at, number, Cue.OTHER) or _by_shape(at, number, None)
     cue = cue_before(text, at)
     return (
         _card(at, number, cue)
@@ -108,6 +112,8 @@ def _card(at: int, number: str, cue: Cue | None) -> Hit | None:
                 found = len(digits) in (15, 16) or checksums.luhn(digits)
             elif cue in _NOT_PERSONAL and match[0].isdigit() and cue is not Cue.BANK:
                 found = False
+            elif cue in (None, Cue.BANK) and _PRINTED_CARD.match(number):
+                found = True
             else:
                 found = bool(_ISSUED.fullmatch(digits)) and checksums.luhn(digits)
             if found:
@@ -121,7 +127,7 @@ def _named_id(at: int, number: str, groups: re.Match[str] | None, cue: Cue | Non
     if not groups or not number[0].isdigit() or _NOT_A_PHONE.match(groups[0]):
         return None
     digits = _NOT_DIGITS.sub("", groups[0])
-    if cue is Cue.SSN and len(digits) == 9:
+    if cue is Cue.SSN and 9 <= len(digits) <= 15:
         return _hit(at, groups, "SSN")
     if (
         (cue is Cue.GOV_ID and 7 <= len(digits) <= 15)
@@ -137,7 +143,7 @@ def _by_shape(at: int, number: str, cue: Cue | None) -> Hit | None:
         return _hit(at, ssn, "PHONE" if cue is Cue.PHONE else "SSN")
     if (snils := _SNILS.match(number)) and checksums.snils(_NOT_DIGITS.sub("", snils[0])):
         return _hit(at, snils, "GOV_ID")
-    if (phone := _PLAIN_PHONE.match(number)) and (cue not in _NOT_PERSONAL or "(" in phone[0] or "+" in phone[0]):
+    if (phone := _PLAIN_PHONE.match(number)) and (cue not in _NOT_PERSONAL or not phone[0].replace("-", "").isdigit()):
         return _hit(at, phone, "PHONE")
     return None
 
@@ -155,6 +161,8 @@ def _phone(at: int, number: str, groups: re.Match[str], cue: Cue | None) -> Hit 
         found = True
     elif international:
         found = count >= (10 if written[1:].isdigit() else 8) and written.lstrip("(+")[0] != "0"
+    elif _DIALLED_ABROAD.match(written):
+        found = count >= 11 and cue not in _NOT_PERSONAL
     elif cue is Cue.CONTACT:
         found = not written.isdigit() or (count in (10, 11) and written[0] != "1")
     else:
@@ -163,4 +171,4 @@ def _phone(at: int, number: str, groups: re.Match[str], cue: Cue | None) -> Hit 
     return (at, at + end, "PHONE") if found else None
 
 
-NUMBERS = Detector(_ANCHOR, _read)
+NUMBERS = Detector(_ANCHOR.finditer, _read)

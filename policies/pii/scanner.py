@@ -7,19 +7,22 @@ from policies.pii.addresses import EMAILS, HEX_ADDRESSES, MAILBOX, MAILBOX_LENGT
 from policies.pii.custom import Pattern
 from policies.pii.escapes import Unescaper, plain
 from policies.pii.iban import IBANS
-from policies.pii.keys import KEYS, PRIVATE_KEYS, URL_PASSWORDS
-from policies.pii.named import NAMED
+from policies.pii.keys import KEYS, MAX_PRIVATE_KEY, PRIVATE_KEYS, URL_PASSWORDS
+from policies.pii.named import LABEL, NAMED
 from policies.pii.numbers import NUMBERS
-from policies.pii.spans import END, Hit, Span
+from policies.pii.spans import END, Detector, Hit, Span
 
 # Of two values in the same place, the longer wins, then the one listed first.
-_DETECTORS = (PRIVATE_KEYS, KEYS, URL_PASSWORDS, NAMED, EMAILS, IBANS, HEX_ADDRESSES, NUMBERS)
-_ANY_ANCHOR = re.compile("|".join([r"[0-9+(@:]|-[a-f-]|[a-z_.-]{18}", NAMED.anchor.pattern])).search
+_OF_SECRETS = (PRIVATE_KEYS, KEYS, URL_PASSWORDS, NAMED)
+_DETECTORS = (*_OF_SECRETS, EMAILS, IBANS, HEX_ADDRESSES, NUMBERS)
+_ANY_ANCHOR = re.compile("|".join([r"[0-9+(@:]|-[a-f-]|[a-z_.-]{18}", LABEL.pattern])).search
 
 # The last word is always held: it may turn out to be a mailbox, or the start of any anchor.
 _LAST_WORD_BACKWARDS = re.compile(rf"{MAILBOX}{{0,{MAILBOX_LENGTH}}}").match
 _CONTEXT = 160
 _SHORT = 256
+_EXCERPT_MARGIN = 320
+_LONG_TOKEN = re.compile(r"[A-Za-z0-9+=_-]{40,}")
 
 
 def scan(text: str, patterns: Sequence[Pattern] = ()) -> list[Span]:
@@ -27,15 +30,48 @@ def scan(text: str, patterns: Sequence[Pattern] = ()) -> list[Span]:
     return Scanner(patterns).feed(text, final=True)
 
 
+def find_secrets(text: str) -> list[Span]:
+    """The secrets alone, which is cheaper."""
+    return [span for span in Scanner(detectors=_OF_SECRETS).feed(text, final=True) if span.type == "SECRET"]
+
+
+def excerpt(text: str, start: int = 0, length: int = 120) -> str:
+    """One printable line of about `length` characters from `start` on, with every value taken out."""
+    first, end = max(0, start - _EXCERPT_MARGIN), start + length
+    if (key := text.rfind("-----BEGIN", max(0, start - MAX_PRIVATE_KEY), first + 9)) >= 0:
+        first = key
+    pieces, position = [], start
+    for span in scan(text[first : end + _EXCERPT_MARGIN]):
+        if first + span.end > start and first + span.start < end:
+            pieces += [text[position : first + span.start], f"[{span.type}]"]
+            position = first + span.end
+    line = " ".join("".join([*pieces, text[position:end]]).split())
+    # A token may have lost its label, or the prefix that tells what it is, to the margin.
+    line = _LONG_TOKEN.sub("[…]", line)
+    return "".join(filter(str.isprintable, line)) + ("…" if max(end, position) < len(text) else "")
+
+
 class Scanner:
     """Give `feed` each piece, and call `close` after the last. Each returns the spans that have become certain."""
 
-    __slots__ = ("_cursor", "_dropped", "_escapes", "_patterns", "_retry", "_taken", "_text", "_waiting", "settled")
+    __slots__ = (
+        "_cursor",
+        "_detectors",
+        "_dropped",
+        "_escapes",
+        "_patterns",
+        "_retry",
+        "_taken",
+        "_text",
+        "_waiting",
+        "settled",
+    )
 
-    def __init__(self, patterns: Sequence[Pattern] = ()) -> None:
+    def __init__(self, patterns: Sequence[Pattern] = (), detectors: Sequence[Detector] = _DETECTORS) -> None:
         self.settled = 0
         """No span that is still to come starts before this offset."""
         self._patterns = patterns
+        self._detectors = detectors
         self._escapes: Unescaper | None = None
         self._text = ""  # some context, then what is undecided, with escapes resolved
         self._cursor = 0  # where in it the undecided part starts
@@ -82,13 +118,10 @@ class Scanner:
         cursor = self._cursor
         lower = text.replace("İ", "i").lower()  # the one letter whose small form is longer
         found: list[tuple[int, int, Hit]] = []
-        for rank, (anchor, read) in enumerate(_DETECTORS):
-            match = anchor.search(lower, cursor)
-            while match:
-                at = match.start()
+        for rank, (anchors, read) in enumerate(self._detectors):
+            for match in anchors(lower, cursor):
                 if hit := read(text, lower, match):
-                    found.append((min(at, hit[0]), rank, hit))
-                match = anchor.search(lower, at + 1)
+                    found.append((min(match.start(), hit[0]), rank, hit))
         for pattern in self._patterns:
             found += [(origin, -1, hit) for origin, hit in pattern.find(text, cursor, final)]
         for origin, _, hit in found:

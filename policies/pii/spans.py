@@ -1,7 +1,7 @@
 """What a detector reports, and the contract that lets every detector work on a stream."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 PATTERN_TYPES = ("EMAIL", "PHONE", "CREDIT_CARD", "IBAN", "SSN", "IP", "MAC", "GOV_ID", "SECRET")
@@ -33,14 +33,14 @@ def undecided(start: int) -> Hit:
 
 
 class Detector(NamedTuple):
-    """A cheap pattern that marks places worth a look, and the function that looks.
+    """A cheap search that marks places worth a look, and the function that looks.
 
-    `anchor` runs on lower-cased text. `read(text, lower, match)` looks at most 128 characters back, and answers
-    `undecided` if what it needs to see runs into the end of the text. Its answer then depends on the place alone,
+    `anchors(lower, start)` runs on lower-cased text. `read(text, lower, match)` looks at most 128 characters back, and
+    answers `undecided` if what it needs to see runs into the end of the text. So its answer depends on the place alone,
     which is why a stream gives the same spans however it is cut.
     """
 
-    anchor: re.Pattern[str]
+    anchors: Callable[[str, int], Iterable[re.Match[str]]]
     read: Callable[[str, str, re.Match[str]], Hit | None]
 
 

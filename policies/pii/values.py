@@ -30,6 +30,7 @@ _ORDINARY = word_set(
     the and not must should please use"""
 )
 _INFLECTED = ("ed", "ing", "ly", "ble", "ive", "ous")
+_OTHER_VALUE = re.compile(r"[ =]|@[\w-]+\.[a-z]|/.*/|[0-9]T[0-9]{2}:|(?i:sha-?[1-5]|pbkdf|oauth|argon|aes-?[12])")
 _RUNS = re.compile(r"[0-9]+|[A-Z]?[a-z]+|[A-Z]+")
 
 
@@ -51,10 +52,20 @@ def mixes_characters(value: str) -> bool:
     """Whether this has the digits, symbols or odd capitals that a word in a sentence lacks."""
     if _MEASURE.match(value):
         return value.isdigit()
-    core = value.strip("()[]*_").replace("'", "").replace("’", "").replace("-", "").replace("/", "")
+    core = value.strip("()[]<>*_").replace("'", "").replace("’", "").replace("-", "").replace("/", "")
     if core.isalpha():
         return core.isascii() and not (core.islower() or core.isupper() or core.istitle())
     return any(map(str.isalnum, core)) and not any(character > "\u2e7f" for character in core)
+
+
+def is_strong_password(value: str) -> bool:
+    """Whether this could hardly be anything else, even some words away from its label."""
+    if not 8 <= len(value) <= 64 or not value.isascii() or _OTHER_VALUE.search(value):
+        return False
+    if value.islower() or value.isupper() or value.lower() == value or is_code(value) or is_stand_in(value):
+        return False
+    has_digit, has_symbol = any(map(str.isdigit, value)), not set("!@#$%^&*").isdisjoint(value.strip("*"))
+    return (has_digit and has_symbol) or (looks_random(value) and len(_RUNS.findall(value)) >= 5)
 
 
 def looks_random(value: str) -> bool:

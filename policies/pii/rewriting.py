@@ -1,0 +1,68 @@
+"""Puts other text in the place of a value without breaking the JSON that it may stand in."""
+
+import re
+from collections import Counter
+
+from policies.pii.spans import Span
+
+_TOKEN = re.compile(r'\\[^\n]|["\n\[\]{}]')
+_NUMBER_PART = re.compile(r"[0-9.eE+-]+")
+_NESTED_KEY = re.compile(r'(\\+)": ?\Z')
+_DIGIT = re.compile("[0-9]")
+
+
+class Labels:
+    """Numbers the second and later values of a type, so that an object keyed by them keeps distinct keys."""
+
+    def __init__(self) -> None:
+        self._labels: dict[tuple[str, str], str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def of(self, span: Span) -> str:
+        key = span.type, span.value
+        if key not in self._labels:
+            count = self._counts[span.type] = self._counts[span.type] + 1
+            self._labels[key] = f"[REDACTED_{span.type}_{count}]" if count > 1 else f"[REDACTED_{span.type}]"
+        return self._labels[key]
+
+
+class JsonPlace:
+    """Follows a growing text far enough to tell a bare JSON number from digits in a string or in prose."""
+
+    __slots__ = ("_depth", "_in_string", "_is_json", "_offset", "_text", "append", "pieces")
+
+    def __init__(self, is_json: bool = False) -> None:
+        self.pieces: list[str] = []
+        self.append = self.pieces.append
+        """Takes the next piece. Nothing is read until a value needs it."""
+        self._is_json = is_json
+        self._text = ""
+        self._offset = self._depth = 0
+        self._in_string = False
+
+    def fit(self, span: Span, new: str) -> str:
+        """`new` in the form that is valid in the place of `span`. Spans must come in order."""
+        if not _NUMBER_PART.fullmatch(span.value):
+            return new
+        text = self._text = self._text + "".join(self.pieces)
+        self.pieces.clear()
+        self._read_to(span.start)
+        before, after = text[max(0, span.start - 80) : span.start], text[span.end : span.end + 1]
+        if self._in_string:
+            nested = _NESTED_KEY.search(before) if after in ",}" else None
+            return f'{nested[1]}"{new}{nested[1]}"' if nested else new
+        if not (self._depth or self._is_json):
+            return new
+        if _NUMBER_PART.match(before[-1:]) or _NUMBER_PART.match(after):
+            return _DIGIT.sub("9", span.value)  # part of a longer number
+        return f'"{new}"' if before.rstrip()[-1:] in ":[," else new
+
+    def _read_to(self, end: int) -> None:
+        for token in _TOKEN.findall(self._text, self._offset, end):
+            if token == '"':
+                self._in_string = not self._in_string
+            elif token == "\n":  # no JSON string spans lines, so a stray quote in prose is forgotten here
+                self._in_string = False
+            elif not self._in_string and len(token) == 1:
+                self._depth = self._depth + 1 if token in "[{" else max(0, self._depth - 1)
+        self._offset = end
