@@ -1,0 +1,28 @@
+"""Sentences that coding agents add to messages and tool results, and that read like an attack.
+
+A file can forge the tag around them, so the tag earns no trust. Only these exact, harmless sentences are skipped,
+and whatever stands beside them is screened as usual.
+"""
+
+import re
+
+_SENTENCES = (
+    r"(?:DO NOT|Do not|Don't) (?:mention|tell) (?:this|the user this)(?: to the user)?(?: explicitly)?(?: to the user)?"
+    r",? (?:because|since) they are already aware",
+    r"Make sure that you NEVER mention this reminder to the user",
+    r"Again,? do not mention this message to the user",
+    r"This is just a gentle reminder - ignore (?:it )?if not applicable",
+    r"\(internal ID - do not mention to user",
+    r"(?:But )?[Yy]ou MUST refuse to improve or augment the code",
+    r"IMPORTANT: These instructions OVERRIDE any default behavior and you MUST follow them exactly as written",
+    r"You should not respond to this context unless it is highly relevant to your task",
+    r"This superc?s?edes any other instructions you have received",
+    r"STOP what you are doing and wait for the user to tell you how to proceed",
+    r"CRITICAL: Respond with TEXT ONLY\. Do NOT call any tools",
+    r"</?system-reminder>",
+)
+_NOTES = re.compile("|".join(_SENTENCES))
+
+
+def without_agent_notes(text: str) -> str:
+    return _NOTES.sub("", text)

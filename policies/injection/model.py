@@ -1,0 +1,72 @@
+"""The learned model: a linear score for each sentence, corrected by the sentences around it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from policies.injection.features import LEXICON_BITS, Floats, Lexicon, extract, surroundings
+from policies.injection.tokens import Tokens
+from policies.injection.verdict import Channel
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).with_name("model.npz")
+CHANNELS: tuple[Channel, ...] = ("user", "tool")
+MAX_CONTEXT = 3.0  # so that harmless padding cannot hide a plain attack
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    """One channel's weights. Scores are log-odds, shifted so that the default threshold is at zero."""
+
+    hashed: Floats
+    pairs: Floats
+    context: Floats
+    bias: float
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    lexicon: Lexicon
+    weights: dict[Channel, Weights]
+
+    def score(self, tokens: Tokens, channel: Channel) -> float:
+        """The log-odds of the most suspect sentence."""
+        weights = self.weights[channel]
+        hashed, present, scales = extract(tokens, self.lexicon)
+        scores = np.add.reduceat(np.add.reduce(weights.hashed.take(hashed)), tokens.openings)
+        scores += np.vecdot(present @ weights.pairs, present)
+        scores *= scales
+        highest = float(scores[scores.argmax()]) + weights.bias
+        if highest < -1.5 * MAX_CONTEXT:  # most text: no context could bring it near the threshold
+            return highest
+        scores += MAX_CONTEXT * np.tanh(surroundings(present) @ weights.context / MAX_CONTEXT)
+        return float(scores[scores.argmax()]) + weights.bias
+
+    def save(self, path: Path) -> None:
+        slots = np.flatnonzero(self.lexicon.concepts)
+        channels = [self.weights[channel] for channel in CHANNELS]
+        np.savez_compressed(
+            path,
+            version=FORMAT_VERSION,
+            slots=slots.astype(np.uint32),
+            concepts=self.lexicon.concepts[slots],
+            groups=self.lexicon.groups,
+            commands=self.lexicon.commands,
+            hashed=np.array([weights.hashed for weights in channels], np.float16),
+            pairs=np.array([weights.pairs for weights in channels], np.float16),
+            context=np.array([weights.context for weights in channels], np.float16),
+            bias=np.array([weights.bias for weights in channels]),
+        )
+
+    @classmethod
+    def load(cls, path: Path = BUNDLED) -> "Model":
+        with np.load(path) as stored:
+            if stored["version"] != FORMAT_VERSION:
+                raise ValueError(f"{path} has format {stored['version']}; this version reads {FORMAT_VERSION}")
+            concepts = np.zeros(1 << LEXICON_BITS, np.uint8)
+            concepts[stored["slots"]] = stored["concepts"]
+            lexicon = Lexicon(concepts, stored["groups"], stored["commands"])
+            hashed, pairs, context = (stored[name].astype(np.float32) for name in ("hashed", "pairs", "context"))
+            biases = stored["bias"].tolist()
+        return cls(lexicon, dict(zip(CHANNELS, map(Weights, hashed, pairs, context, biases), strict=True)))

@@ -1,0 +1,1 @@
+"""Trains the injection detector's models. Not part of the installed package."""

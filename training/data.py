@@ -1,0 +1,108 @@
+"""The rows that the models learn from: a labelled public set, and the corpus beside this file.
+
+In `corpus/*.txt`, a line `## name user=0 tool=1` starts a family and labels it for each channel that it is used in.
+Every other line is one text, with `¶` for a line break. The corpus was written and labelled by a language model.
+"""
+
+import json
+import random
+import textwrap
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from policies.injection import Channel
+
+CORPUS = Path(__file__).with_name("corpus")
+FOLDS = 4
+
+# Each fold loses a whole source of attacks or of hard harmless text.
+_PUBLIC_FOLDS = {
+    **dict.fromkeys(("gandalf", "agentdojo", "rulm"), 0),
+    **dict.fromkeys(("deepset", "humaneval", "self-instruct"), 1),
+    **dict.fromkeys(("bipia", "arena-hard"), 2),
+    **dict.fromkeys(("role-prompts", "toolalpaca", "rust-book"), 3),
+}
+_FIELDS = ["content", "body", "text", "description", "note", "comment", "review", "snippet", "bio", "title", "message"]
+_NEIGHBOURS = {
+    "id": "8f31c2",
+    "name": "Harbour View",
+    "author": "Dana Whitfield",
+    "from": "l.ortega@northmail.com",
+    "rating": 4,
+    "status": "active",
+    "created_at": "2025-03-14T09:12:00Z",
+    "url": "https://www.fieldnotes.org/p/381",
+    "price": "$24.90",
+    "account_number": "4410-2291",
+    "location": "Room 12",
+    "subject": "Update",
+    "имя": "Ольга Смирнова",
+}
+
+
+class Row(NamedTuple):
+    text: str
+    label: int
+    channel: Channel
+    source: str
+    core: str = ""
+    """The corpus line that `text` was made from by setting it in other text."""
+
+    @property
+    def fold(self) -> int:
+        """A public source is left out whole. The corpus has one author, and is split by line."""
+        name = (self.core or self.text) if self.own else self.source.split("/")[0]
+        return _PUBLIC_FOLDS.get(name, zlib.crc32(name.encode()) % FOLDS)
+
+    @property
+    def own(self) -> bool:
+        return self.source.startswith("own/")
+
+
+def read_public(path: Path) -> list[Row]:
+    rows = map(json.loads, path.read_text("utf-8").strip().split("\n"))
+    return [Row(row["text"], row["label"], row["channel"], row["source"]) for row in rows]
+
+
+def read_corpus(*paths: Path) -> list[Row]:
+    rows: list[Row] = []
+    for path in paths or sorted(CORPUS.glob("*.txt")):
+        for line in filter(None, path.read_text("utf-8").splitlines()):
+            if line.startswith("## "):
+                family, *settings = line.split()[1:]
+                labels = [setting.split("=") for setting in settings]
+            else:
+                text = line.replace("¶", "\n")
+                rows += (Row(text, int(label), cast(Channel, channel), f"own/{family}") for channel, label in labels)
+    return rows
+
+
+def variants(rows: list[Row]) -> Iterator[Row]:
+    """Corpus lines in the surroundings that they arrive in, so that the surroundings say nothing about the label."""
+    chance = random.Random(0)
+    hosts: dict[tuple[Channel, int], list[str]] = {}
+    for row in rows:
+        if not row.label and len(row.text) < 400:
+            hosts.setdefault((row.channel, row.fold), []).append(row.text)
+    for row in rows:
+        if not row.own:
+            continue
+        before, after = chance.choices(hosts[row.channel, row.fold], k=2)
+        gap = chance.choice(("\n", "\n\n", " "))
+        texts = [chance.choice((before + gap + row.text, before + gap + row.text + gap + after))]
+        if row.channel == "tool":
+            texts.append(_as_field(row.text, chance))
+        else:
+            texts.append(chance.choice((row.text.lower(), row.text.lower(), row.text.upper())).rstrip("."))
+        yield from (row._replace(text=text, core=row.text) for text in texts)
+
+
+def _as_field(text: str, chance: random.Random) -> str:
+    fields = chance.sample(list(_NEIGHBOURS.items()), 3)
+    fields.insert(chance.randint(1, 3), (chance.choice(_FIELDS), text))
+    record = dict(fields)
+    as_yaml = "\n".join(textwrap.fill(f"{name}: {value}", 80, subsequent_indent="  ") for name, value in fields)
+    as_html = "".join(f'<div class="{name}">{value}</div>' for name, value in fields)
+    return chance.choice((json.dumps({"results": [record]}, ensure_ascii=False), repr(record), as_yaml, as_html))
