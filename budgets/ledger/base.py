@@ -95,7 +95,7 @@ class Ledger:
             "counts": {name: increase for name, (increase, _) in claim.counts.items()} if claim.step else {},
             "closing": claim.closing,
             "likely_input_tokens": claim.likely_input_tokens,
-            "input_rate": claim.input_rate,
+            "input_rate": claim.likely_input_rate or claim.input_rate,
             "output_rate": claim.output_rate,
             "output": claim.max_output,
             "usd": 0,

@@ -37,6 +37,8 @@ class Claim:
     min_output: int
     """How far `max_output` may be lowered to fit."""
     model: str = ""
+    likely_input_rate: int | None = None
+    """For an estimate, if it is below `input_rate`."""
     step: bool = True
     """Counts as a step of the run, unless it turns out to cost nothing."""
     paced: bool = True

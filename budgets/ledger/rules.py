@@ -32,7 +32,8 @@ def judge(claim: Claim, accounts: Sequence[Account], now: int) -> tuple[Denial |
 
 def _run_denial(claim: Claim, run: Account, now: int) -> Denial | None:
     name, limits = next(iter(claim.accounts.items()))
-    if stopped := run.get("stopped", 0):
+    stopped = run.get("stopped", 0)
+    if stopped and (claim.step or claim.closing != stopped):  # a closing step may be retried
         return Denial(name, "stopped", 0, stopped)
     if claim.closing or not claim.step:
         return None
@@ -117,7 +118,7 @@ def settle(settlement: Settlement, accounts: Sequence[Account], held: Hold | Non
     if held or guess:
         if free:
             _add_step(hold, accounts, -1)
-            if hold["closing"] and accounts[0].get("stopped") == hold["closing"]:
+            if hold["closing"] and hold["step"] and accounts[0].get("stopped") == hold["closing"]:
                 accounts[0]["stopped"] = 0
     elif not free:
         _add_step(hold, accounts, 1)

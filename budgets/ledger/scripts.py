@@ -76,7 +76,7 @@ local claim, hold = input.claim, input.hold
 if redis.call('ZSCORE', receipts, hold.id) then return {'', '[]'} end  -- a frozen server woke up after the settlement
 
 local function run_refuses(run, limits)
-  if run.stopped > 0 then return true end
+  if run.stopped > 0 and (claim.step or claim.closing ~= run.stopped) then return true end
   if claim.closing > 0 or not claim.step then return false end
   if limits.iterations and run.calls >= limits.iterations then return true end
   if limits.repeats and run.same_replies > limits.repeats then return true end
@@ -206,7 +206,7 @@ if not (held or guess) then
   add_step(hold, accounts, 1)
 elseif free then
   add_step(hold, accounts, -1)
-  if hold.closing > 0 and run.stopped == hold.closing then run.stopped = 0 end
+  if hold.closing > 0 and hold.step > 0 and run.stopped == hold.closing then run.stopped = 0 end
 end
 add_bill(accounts, bill.usd, bill.tokens, bill.estimate ~= '')
 if bill.reply > 0 then

@@ -6,9 +6,10 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from budgets.ledger import Bill, Claim, RedisLedger, SqliteLedger, account_name
+from budgets.ledger import Bill, Claim, SqliteLedger, account_name
 from budgets.ledger.backlog import Backlog
 from budgets.ledger.records import Settlement
+from budgets.ledger.redis import RedisLedger
 from budgets.storage.errors import StateUnavailable
 from budgets.storage.redis import RedisLink
 from budgets.storage.sqlite import Database
