@@ -29,6 +29,7 @@ _TOKEN_START = re.compile(r"[\w.-]{0,128}", re.ASCII)
 _BOT_NUMBER = re.compile(r"(?<![0-9])[0-9]{8,10}:\Z")
 _BOT_TOKEN = re.compile(r"AA[\w-]{32,34}(?![\w-])", re.ASCII)
 _WEBHOOK = re.compile(r"(?:hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/[0-9]+)/\Z")
+_LONG_KEY_HEAD = re.compile(r"whsec_|eyJ[\w-]{8}|SG\.[\w-]{16}|[MNO][\w-]{23,25}\.")
 _SHORT_HEAD = re.compile(r"[\w.-]{0,47}", re.ASCII)
 
 
@@ -38,7 +39,7 @@ def _read_key(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     assert head
     if head.end() >= len(text):
         return undecided(at)
-    if len(head[0]) == 47 or _KEY.match(text, at, head.end() + 1) or head[0].startswith(("whsec_", "eyJ")):
+    if _KEY.match(text, at, head.end() + 1) or _LONG_KEY_HEAD.match(head[0]):
         view = _TOKEN_IN_VIEW.match(text, at)
         assert view
         if view.end() >= len(text):

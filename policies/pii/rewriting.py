@@ -29,11 +29,11 @@ class Labels:
 class JsonPlace:
     """Follows a growing text far enough to tell a bare JSON number from digits in a string or in prose."""
 
-    __slots__ = ("_depth", "_in_string", "_is_json", "_offset", "_text", "append", "pieces")
+    __slots__ = ("_depth", "_in_string", "_is_json", "_offset", "_pieces", "_text", "append")
 
     def __init__(self, is_json: bool = False) -> None:
-        self.pieces: list[str] = []
-        self.append = self.pieces.append
+        self._pieces: list[str] = []
+        self.append = self._pieces.append
         """Takes the next piece. Nothing is read until a value needs it."""
         self._is_json = is_json
         self._text = ""
@@ -44,11 +44,9 @@ class JsonPlace:
         """`new` in the form that is valid in the place of `span`. Spans must come in order."""
         if not _NUMBER_PART.fullmatch(span.value):
             return new
-        text = self._text = self._text + "".join(self.pieces)
-        self.pieces.clear()
-        self._read_to(span.start)
+        in_string, text = self.in_string(span.start), self._text
         before, after = text[max(0, span.start - 80) : span.start], text[span.end : span.end + 1]
-        if self._in_string:
+        if in_string:
             nested = _NESTED_KEY.search(before) if after in ",}" else None
             return f'{nested[1]}"{new}{nested[1]}"' if nested else new
         if not (self._depth or self._is_json):
@@ -57,7 +55,10 @@ class JsonPlace:
             return _DIGIT.sub("9", span.value)  # part of a longer number
         return f'"{new}"' if before.rstrip()[-1:] in ":[," else new
 
-    def _read_to(self, end: int) -> None:
+    def in_string(self, end: int) -> bool:
+        if self._pieces:
+            self._text += "".join(self._pieces)
+            self._pieces.clear()
         for token in _TOKEN.findall(self._text, self._offset, end):
             if token == '"':
                 self._in_string = not self._in_string
@@ -66,3 +67,4 @@ class JsonPlace:
             elif not self._in_string and len(token) == 1:
                 self._depth = self._depth + 1 if token in "[{" else max(0, self._depth - 1)
         self._offset = end
+        return self._in_string

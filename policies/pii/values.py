@@ -6,7 +6,7 @@ from policies.pii.spans import word_set
 
 _STAND_IN = re.compile(
     r"""\$\{|\$\(|\{\{|<.*>\Z|\{[\w.\[\]']*\}\Z|\[[\w ]+\]\Z|%\w+%\Z|%(?:\(\w+\))?s\Z|(?-i:\$(?:[A-Z_]+|[a-z_]+|\d)\Z)
-    |.*(?:\*{3}|•{3}|\.{3}|…|x{5}|redacted|placeholder|change_?-?(?:me|this)|[_-]here\Z)
+    |.*(?:\*{3}|•{3}|\.{3}|…|x{5}|(?-i:PII_[A-Z])|redacted|placeholder|change_?-?(?:me|this)|[_-]here\Z)
     |(?:your|enter|insert|replace|ваш)(?:[\W_]|(?-i:[A-Z])|pass|api|token|secret)
     |(?:[a-z]+[_ -]?)?(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|пароль)\Z""",
     re.VERBOSE | re.IGNORECASE,

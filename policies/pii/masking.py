@@ -1,0 +1,67 @@
+"""Stable placeholders for values on their way to a provider, and the way back."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+
+from blake3 import blake3
+
+from policies.pii.rewriting import JsonPlace
+from policies.pii.spans import Span
+
+# A plain identifier comes through Markdown, URLs and JSON as it is, where brackets get dropped or escaped.
+PLACEHOLDER = re.compile(r"PII_[A-Z][A-Z0-9_]{0,39}?_[0-9a-f]{12}")
+_BEGINNING = re.compile(r"P(?:I(?:I(?:_[A-Z0-9_]{0,41}[0-9a-f]{0,11})?)?)?\Z")
+_LONGEST = 57
+
+
+class Masker:
+    """A placeholder is a keyed digest, so it is the same on every turn and replica, and tells a provider nothing."""
+
+    def __init__(self, secret: str, scope: str) -> None:
+        material = json.dumps([secret, scope]).encode()
+        self._key = blake3(material, derive_key_context="tidegate pii placeholders 1").digest()
+
+    def mask(self, text: str, spans: Iterable[Span], values: dict[str, str], is_json: bool = False) -> str:
+        """Replaces the spans, and adds what each placeholder stands for to `values`."""
+        place, pieces, position = JsonPlace(is_json), [], 0
+        place.append(text)
+        for span in spans:
+            # Outside a string, a backslash is the value's own.
+            value = span.value if place.in_string(span.start) else text[span.start : span.end]
+            digest = blake3(value.encode(errors="surrogatepass"), key=self._key).hexdigest(6)
+            placeholder = f"PII_{span.type}_{digest}"
+            values[placeholder] = value
+            pieces += [text[position : span.start], place.fit(span, placeholder)]
+            position = span.end
+        return "".join(pieces) + text[position:]
+
+
+class Restorer:
+    """Finds placeholders in a text that arrives in pieces."""
+
+    __slots__ = ("_held", "_is_json", "_values", "settled")
+
+    def __init__(self, values: Mapping[str, str], is_json: bool) -> None:
+        self.settled = 0
+        """No placeholder that is still to come starts before this offset."""
+        self._values = values
+        self._is_json = is_json
+        self._held = ""
+
+    def feed(self, piece: str) -> list[tuple[int, int, str]]:
+        """The start, end and value of each placeholder that is now whole."""
+        text, offset = self._held + piece, self.settled
+        edits, position = [], 0
+        if "P" not in text:
+            self.settled += len(text)
+            return []
+        for found in PLACEHOLDER.finditer(text):
+            position = found.end()
+            if (value := self._values.get(found[0])) is not None:
+                written = json.dumps(value, ensure_ascii=False)[1:-1] if self._is_json else value
+                edits.append((offset + found.start(), offset + position, written))
+        beginning = _BEGINNING.search(text, max(position, len(text) - _LONGEST))
+        self._held = beginning[0] if beginning else ""
+        self.settled += len(text) - len(self._held)
+        return edits
