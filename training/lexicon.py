@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from policies.injection.features import FIRST_GROUP, GROUPS, LEXICON_BITS, Lexicon, lexicon_slots
 from policies.injection.tokens import Mark, tokenise
 
+LEXICON = Path(__file__).with_name("lexicon.txt")
 _RUSSIAN_ENDINGS = "а у е ы и о я ю ь й ом ем ам ям ах ях ов ей ой ый ий ая ое ые ие ых их ым им ую ами ями ого ому ыми"
 _ENDINGS = {"+": ["", "s", "d", "ed", "ing"], "*": ["", *_RUSSIAN_ENDINGS.split()], "!": ["", "те"]}
 _START_LETTERS = 8
 
 
-def compile_lexicon(path: Path = Path(__file__).with_name("lexicon.txt")) -> Lexicon:
+def compile_lexicon(path: Path = LEXICON) -> Lexicon:
     lines = path.read_text("utf-8").splitlines()
     concept_lines = [line for line in lines if line[0].isalpha()]
     group_lines = [line for line in lines if line.startswith("=")]

@@ -106,7 +106,7 @@ def _mark_table() -> NDArray[np.uint8]:
     combinations = np.arange(1 << 15, dtype=np.uint16)
 
     def has(flags: int) -> NDArray[np.bool_]:
-        return (combinations & flags) != 0
+        return (combinations & flags).astype(np.bool_)
 
     spaced, capital = has(_SPACE), has(_UPPER)
     rules = {
