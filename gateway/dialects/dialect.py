@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal
 
 from gateway.dialects import exact_json, sse
-from gateway.dialects.document import dig
+from gateway.dialects.document import Document, dig
 from gateway.dialects.reply import Reply
 from gateway.dialects.sse import Frame
 from gateway.dialects.view import RequestView, whole_number
@@ -43,7 +43,12 @@ class Dialect(ABC):
     operation: ClassVar[str] = "chat"
     """Its name in OpenTelemetry's GenAI conventions."""
     conversational: ClassVar[bool] = True
+    """A call is a step of a run."""
+    has_history: ClassVar[bool] = True
     keep_alive: ClassVar[bytes] = b": keep-alive\n\n"
+
+    def view_of(self, document: Document, client_path: str) -> RequestView:
+        return self.view(document)
 
     def upstream_path(self, request: RequestView, client_path: str) -> str:
         """The path at the provider, from `/v1` on."""

@@ -49,6 +49,9 @@ class Document:
             self._raw = exact_json.dumps(self.root)
         return self._raw
 
+    def get(self, path: Path) -> Any:
+        return dig(self.root, *path)
+
     def set(self, path: Path, value: Any) -> None:
         """Sets `path`, making any missing objects on the way. An existing key keeps its place."""
         self._edit(path[:-1], lambda parent: parent.__setitem__(path[-1], value))

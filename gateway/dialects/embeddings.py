@@ -77,14 +77,14 @@ class Embeddings(OpenAIDialect):
     path = "/v1/embeddings"
     view = EmbeddingsView
     reader = EmbeddingsReader
-    conversational = False
+    conversational = has_history = False
 
 
 class GeminiEmbeddings(Gemini):
     name = operation = "embeddings"
     view = EmbeddingsView
     reader = EmbeddingsReader
-    conversational = False
+    conversational = has_history = False
 
 
 EMBEDDINGS = Embeddings()

@@ -40,6 +40,14 @@ def loads_reply(raw: bytes) -> Any:
         return json.loads(raw, parse_float=_number, parse_int=_integer)
 
 
+def loads_plain(raw: bytes) -> Any:
+    """Parses what `dumps` wrote, with ordinary floats."""
+    try:
+        return jiter.from_json(raw)
+    except ValueError:
+        return json.loads(raw)
+
+
 def loads_verbatim(raw: bytes, max_depth: int = FAST_PARSER_DEPTH) -> Any:
     """The slower parser, which also keeps the sign of `-0`."""
     try:

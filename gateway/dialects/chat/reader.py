@@ -136,5 +136,6 @@ def _usage(usage: dict[str, Any]) -> Usage:
         cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
         or count(usage, "prompt_cache_hit_tokens"),
         cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        cache_write_long_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens_details", "ttl_1h_tokens"),
         reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
     )

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from gateway.dialects.dialect import Dialect, ReplyReader
+from gateway.dialects.document import Document
 from gateway.dialects.gemini.reader import GeminiReader
 from gateway.dialects.gemini.view import GeminiView
 from gateway.dialects.view import RequestView
@@ -28,6 +29,10 @@ class Gemini(Dialect):
     view: ClassVar[type[RequestView]] = GeminiView
     reader: ClassVar[type[ReplyReader]] = GeminiReader
     keep_alive = b"\n"  # Its SDK raises on a comment.
+
+    def view_of(self, document: Document, client_path: str) -> RequestView:
+        model, _, method = client_path.partition("/models/")[2].rpartition(":")
+        return self.view(document, model, method == "streamGenerateContent")
 
     def upstream_path(self, request: RequestView, client_path: str) -> str:
         version, method = client_path.split("/")[1], client_path.rpartition(":")[2]

@@ -1,0 +1,119 @@
+"""`tidegate serve`."""
+
+import argparse
+import gc
+import logging
+import os
+import signal
+import socket
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from gateway.cli.options import CONFIG_VARIABLE, CommandError, add_config_option, config_from
+from gateway.config.keys import check_exposure
+from gateway.config.loader import ConfigError, load_config
+from gateway.config.root import Config
+from gateway.telemetry.logs import configure_logs
+
+if TYPE_CHECKING:
+    from gateway.server.app import App
+
+log = logging.getLogger(__name__)
+
+_HOST_VARIABLE, _LEVEL_VARIABLE = "TIDEGATE_HOST", "TIDEGATE_LOG_LEVEL"
+_BACKLOG = 4096
+_IDLE_CONNECTION_SECONDS = 75  # longer than the SDKs and load balancers keep one, so that they close it first
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    parser.add_argument("--port", type=int, default=4100, metavar="N", help="default: %(default)s")
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes; default: %(default)s")
+    parser.add_argument(
+        "--log-level",
+        type=str.lower,
+        choices=("debug", "info", "warning", "error"),
+        default="info",
+        help="`info` logs a line for each request; default: %(default)s",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = config_from(arguments)
+    if arguments.workers < 1 or not 0 <= arguments.port < 2**16:
+        raise CommandError("--workers must be 1 or more, and --port from 0 to 65535")
+    try:
+        check_exposure(config, arguments.host)
+    except ConfigError as error:
+        raise CommandError(str(error)) from None
+    configure_logs(arguments.log_level)
+    with _listen(arguments.host, arguments.port) as listener:
+        address = f"http://{arguments.host}:{listener.getsockname()[1]}"
+        log.info("listening", extra={"url": address, "data_dir": config.data_dir, "config": config.origin.digest})
+        if arguments.workers == 1:
+            server = uvicorn.Server(server_settings(_create(config, arguments.host), config))
+            server.run([listener])
+            return 0 if server.started else 1
+        with tempfile.TemporaryDirectory(prefix="tidegate-metrics-") as metrics:
+            os.environ.update({_HOST_VARIABLE: arguments.host, _LEVEL_VARIABLE: arguments.log_level})
+            os.environ.update({CONFIG_VARIABLE: str(arguments.config or ""), "PROMETHEUS_MULTIPROC_DIR": metrics})
+            settings = server_settings(f"{__name__}:create_worker", config, arguments.workers)
+            _Supervisor(settings, sockets=[listener]).run()
+    return 0
+
+
+def create_worker() -> "App":
+    configure_logs(os.environ[_LEVEL_VARIABLE])
+    path = os.environ[CONFIG_VARIABLE]
+    return _create(load_config(Path(path) if path else None), os.environ[_HOST_VARIABLE])
+
+
+def server_settings(app: "App | str", config: Config, workers: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        factory=isinstance(app, str),
+        workers=workers,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+        timeout_graceful_shutdown=config.limits.drain_seconds,
+        timeout_worker_healthcheck=60,
+    )
+
+
+class _Supervisor(Multiprocess):
+    def handle_hup(self) -> None:
+        """Each worker reloads in place. Restarting them, as uvicorn would, cannot keep the old config on a fault."""
+        for process in self.processes:
+            if process.pid:
+                os.kill(process.pid, signal.SIGHUP)
+
+
+def _create(config: Config, host: str) -> "App":
+    from gateway.server.app import create_app
+
+    app = create_app(config, host)
+    # What start-up made lives for ever, so collections need not walk it; parsed JSON has no cycles to find.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    return app
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise CommandError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    listener.set_inheritable(True)
+    return listener

@@ -1,0 +1,1 @@
+"""The YAML config: one file a feature, checked whole before anything starts."""

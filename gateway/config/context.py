@@ -1,0 +1,7 @@
+"""What enters the model's window."""
+
+from gateway.config.section import Section
+
+
+class Context(Section):
+    pass

@@ -1,0 +1,47 @@
+"""From a file to a checked `Config`, or to errors that name file, line and cause."""
+
+import re
+from pathlib import Path
+
+from blake3 import blake3
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from gateway.config.root import Config, Origin
+from gateway.config.section import Problem, nearest
+from gateway.config.source import ConfigError, Place, Source
+from gateway.dialects.document import format_path
+
+__all__ = ["ConfigError", "load_config"]
+
+_PLAIN_MESSAGES = {"missing": "is required", "model_type": "must be a map", "dict_type": "must be a map"}
+
+
+def load_config(path: Path | None) -> Config:
+    """With no file, the built-in values."""
+    if path is None:
+        return Config.model_validate({})
+    source = Source(path)
+    origin = Origin(source.files, blake3(repr(source.values).encode()).hexdigest(6))
+    try:
+        return Config.model_validate(source.values, context={"folder": path.parent, "origin": origin})
+    except ValidationError as error:
+        # A fault in the default policy shows again in each policy that starts from it.
+        problems = dict.fromkeys(_describe(source, each) for each in error.errors(include_url=False))
+        raise ConfigError("\n".join(problems)) from None
+
+
+def _describe(source: Source, error: ErrorDetails) -> str:
+    place: Place = error["loc"]
+    context = error.get("ctx", {})
+    message = _PLAIN_MESSAGES.get(error["type"], error["msg"].replace("Input should", "must"))
+    if cause := context.get("error"):
+        message = str(cause)
+        place += cause.path if isinstance(cause, Problem) else ()
+    elif error["type"] == "literal_error" and isinstance(error["input"], str):
+        hint = nearest(error["input"], re.findall(r"'([^']*)'", context["expected"]))
+        message += f"; {hint}" if hint.endswith("?") else ""
+    inherited = ("policies", "default", *place[2:])
+    if place[:1] == ("policies",) and source.find(inherited)[0] > max(source.find(place)[0], 2):
+        place = inherited
+    return f"{source.path}:{source.find(place)[1]}: {format_path(place) or 'the file'}: {message}"

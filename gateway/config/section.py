@@ -1,0 +1,73 @@
+"""What every part of the config is built from."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+
+
+class Problem(ValueError):
+    """Raised by a validator to point at `path`, below the value that it checks."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The end of a sentence about an unknown name."""
+    names = sorted(valid)
+    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.5):
+        return f"did you mean `{close[0]}`?"
+    return f"the valid names are: {', '.join(names)}" if names else "none is defined"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if not isinstance(given, dict):
+            return given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        known = {}
+        for key, value in given.items():
+            name = str(key).lower()
+            if name not in fields:
+                raise Problem(f"unknown key `{key}`; {nearest(name, fields)}", key)
+            if name in known:
+                raise Problem(f"`{name}` is given twice", key)
+            # A list or map whose entries are all commented out reads as null.
+            if value is not None or not isinstance(fields[name].get_default(call_default_factory=True), list | dict):
+                known[name] = value
+        return known
+
+
+def _word(value: Any) -> Any:
+    if value is False:
+        return "off"
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return (folder / path.expanduser()).absolute()
+
+
+Word = BeforeValidator(_word)
+"""For `Annotated[Literal[...], Word]`: takes any letter case, and YAML's false for `off`."""
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]
+"""A path, relative to the config file."""

@@ -1,0 +1,51 @@
+"""What coding agents say about their runs, in headers and in the messages that they write themselves."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gateway.dialects import exact_json
+from gateway.dialects.document import dig
+from gateway.dialects.segments import Segment, string
+
+_LONGEST_ID = 200
+_WRITTEN_BY_THE_CLIENT = re.compile(
+    r"\s*(?:$|<(?:system-reminder|task-notification)>"
+    r"|This session is being continued from a previous conversation"
+    r"|[\s\S]{0,600}?Your task is to create a detailed summary of (?:the|this) conversation)"
+)
+
+
+class Naming(NamedTuple):
+    session: str = ""
+    agent: str = ""
+    """Set for a sub-agent."""
+    turn: str = ""
+    """One user message and all the work that follows from it, sub-agents included."""
+
+
+def naming(headers: Mapping[str, str]) -> Naming:
+    if session := headers.get("x-claude-code-session-id"):
+        return Naming(session[:_LONGEST_ID], headers.get("x-claude-code-agent-id", "")[:_LONGEST_ID])
+    if session := headers.get("session-id"):
+        agent = headers.get("thread-id", "") if "x-codex-parent-thread-id" in headers else ""
+        try:
+            metadata = exact_json.loads_plain(headers.get("x-codex-turn-metadata", "{}").encode())
+        except (ValueError, RecursionError):
+            metadata = None
+        turn = string(dig(metadata, "root_turn_id")) or string(dig(metadata, "turn_id"))
+        return Naming(session[:_LONGEST_ID], agent[:_LONGEST_ID], turn)
+    return Naming()
+
+
+def is_from_the_user(message: Segment) -> bool:
+    """Whether a person may have written something here, as against a tool or the agent's own program."""
+    if message.role not in ("user", "result"):
+        return False
+    return any(text.channel == "user" and not _WRITTEN_BY_THE_CLIENT.match(text.value) for text in message.texts)
+
+
+def since_the_user_spoke(messages: list[Segment]) -> list[Segment]:
+    """The part of a history that belongs to the current run."""
+    start = next((index for index in reversed(range(len(messages))) if is_from_the_user(messages[index])), 0)
+    return messages[start:]

@@ -1,0 +1,18 @@
+"""What the relay needs of a translation."""
+
+from typing import Any, Protocol
+
+from gateway.dialects.sse import Frame
+
+
+class Translator(Protocol):
+    """Turns one provider response into the client's dialect, before any stage reads it."""
+
+    def whole(self, body: Any) -> Any: ...
+
+    def event(self, frame: Frame) -> list[Frame]: ...
+
+    def end(self) -> list[Frame]:
+        """The provider's stream has closed. A reply that was cut stays unfinished."""
+
+    def error(self, status: int, body: bytes) -> bytes: ...

@@ -1,0 +1,1 @@
+"""Who is calling: configured and virtual keys."""

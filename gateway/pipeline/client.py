@@ -1,0 +1,135 @@
+"""The connection to the client: its body, our response, keep-alives, and noticing that it has gone."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from types import TracebackType
+
+from starlette.types import Receive, Send
+
+from gateway.config.limits import Limits
+from gateway.pipeline.refusal import ClientGone, Refusal
+
+Headers = list[tuple[bytes, bytes]]
+
+_WATCH_AFTER_SECONDS = 0.1  # a quick call is over before watching it would pay
+
+
+class Load:
+    """What one worker is serving."""
+
+    requests = 0
+    buffered = 0
+
+
+class Client:
+    def __init__(self, receive: Receive, send: Send, limits: Limits, load: Load) -> None:
+        self.started = False
+        """The status and headers have gone."""
+        self._receive, self._send, self._limits, self._load = receive, send, limits, load
+        self._buffered = 0
+        self._gone = self._writing = False
+        self._last_write = monotonic()
+        self._stream: tuple[Callable[[], Headers], bytes] | None = None
+        self._interruptible: asyncio.Task[object] | None = None
+        self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        load.requests += 1
+
+    async def read_body(self) -> bytes:
+        chunks, size, more = [], 0, True
+        try:
+            async with asyncio.timeout(self._limits.client_timeout_seconds):
+                while more:
+                    message = await self._receive()
+                    if message["type"] == "http.disconnect":
+                        raise ClientGone
+                    chunks.append(message.get("body", b""))
+                    size += len(chunks[-1])
+                    self.account_for(size)
+                    more = message.get("more_body", False)
+        except TimeoutError:
+            raise Refusal("invalid_request", "The request body did not arrive in time.", status=408) from None
+        self._watch = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
+        return b"".join(chunks)
+
+    def account_for(self, body_size: int) -> None:
+        """Refuses a body that is too large by itself, or beside the others in flight."""
+        limits, load = self._limits, self._load
+        if body_size > limits.max_body_size:
+            raise Refusal(
+                "request_too_large",
+                f"The request body is larger than the limit of {int(limits.max_body_size)} bytes. "
+                "Send less, or raise `limits.max_body_size`.",
+            )
+        load.buffered += body_size - self._buffered
+        self._buffered = body_size
+        if load.buffered > max(limits.max_buffered_size, body_size):
+            raise Refusal("overloaded", "The gateway is holding too many large requests. Try again.", retry_after=1)
+
+    def expect_stream(self, headers: Callable[[], Headers], keep_alive: bytes) -> None:
+        """From now on a long silence opens the stream and keeps it alive."""
+        self._stream = headers, keep_alive
+
+    async def keep_alive(self) -> None:
+        """Opens the stream now, if the client asked for one."""
+        if self._stream is not None:
+            await self.write(self._stream[1])
+
+    async def start(self, status: int, headers: Headers) -> None:
+        self.started = True
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, data: bytes, more: bool = True) -> None:
+        self._last_write, self._writing = monotonic(), True
+        stream = self._stream
+        if not more:
+            self._stream = None
+        if not self.started and stream is not None:
+            await self.start(200, stream[0]())
+        await self._send({"type": "http.response.body", "body": data, "more_body": more})
+        self._writing = False
+
+    async def respond(self, status: int, headers: Headers, body: bytes) -> None:
+        self._stream = None
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        await self.write(body, more=False)
+
+    def close(self) -> None:
+        if self._watch is not None:
+            self._watch.cancel()
+        self._stream = None
+        self._load.requests -= 1
+        self._load.buffered -= self._buffered
+
+    def __enter__(self) -> None:
+        """Inside `with client:`, a disconnect interrupts any wait with `ClientGone`. Bookkeeping stays outside."""
+        if self._gone:
+            raise ClientGone
+        self._interruptible = asyncio.current_task()
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        task, self._interruptible = self._interruptible, None
+        if kind is asyncio.CancelledError and self._gone and task is not None and not task.uncancel():
+            raise ClientGone from None
+
+    def _start_watching(self) -> None:
+        self._watch = asyncio.create_task(self._watch_until_gone())
+
+    async def _watch_until_gone(self) -> None:
+        limits = self._limits
+        while True:
+            silence = monotonic() - self._last_write
+            if self._writing and silence > limits.client_timeout_seconds:
+                break
+            wait = limits.keep_alive_seconds - silence
+            try:
+                async with asyncio.timeout(wait if wait > 0 else min(limits.keep_alive_seconds, 1)):
+                    if wait <= 0 and self._stream is not None and not self._writing:
+                        await self.keep_alive()
+                    elif (await self._receive())["type"] == "http.disconnect":
+                        break
+            except TimeoutError:
+                continue
+        self._gone = True
+        if self._interruptible is not None:
+            self._interruptible.cancel()

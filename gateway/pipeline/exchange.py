@@ -1,0 +1,182 @@
+"""The one object that travels through the stages. They add to it and remove nothing."""
+
+import time
+from dataclasses import dataclass, field
+from random import getrandbits
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from gateway.config.policy import DEFAULT, Policy
+from gateway.config.root import Config
+from gateway.dialects.dialect import Dialect
+from gateway.dialects.document import Path, format_path
+from gateway.dialects.segments import Segment
+from gateway.dialects.view import RequestView
+from gateway.keys.caller import Caller
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.client import Client
+from gateway.pipeline.inbound import Inbound
+from gateway.pipeline.refusal import Refusal
+from gateway.upstream.target import Target
+
+if TYPE_CHECKING:
+    from gateway.state.edits import Edits
+    from gateway.state.memory import Turn
+
+MAX_FINDINGS = 200
+
+Link = Literal["", "echo", "history", "response", "session"]
+"""What tied a request to the turn before it: the reply that it echoes, the history that it repeats,
+`previous_response_id`, or only a header. The last is no proof of one branch: it may be compaction or a sub-agent."""
+
+
+def new_id() -> str:
+    return f"{getrandbits(80):020x}"
+
+
+class Finding(NamedTuple):
+    name: str
+    """As it appears in `x-tidegate-flags`."""
+    stage: str
+    at: str
+    detail: dict[str, Any]
+
+
+class Timing(NamedTuple):
+    stage: str
+    start: float
+    """On `time.perf_counter`'s clock."""
+    seconds: float
+    attempt: int | None
+
+
+@dataclass(slots=True)
+class Identity:
+    """Ids are unique only within the caller's tenant."""
+
+    run: str = ""
+    """Empty for a call that belongs to no run, such as embeddings."""
+    conversation: str = ""
+    branch: str = ""
+    session: str = ""
+    """The client's own name for the conversation, if it has one."""
+    agent: str = ""
+    """The client's own name for a sub-agent."""
+    step: int = 1
+    """The place in this branch's part of the run. The ledger counts the whole run's steps."""
+    starts_run: bool = True
+    """The turn before, if any, belongs to another run."""
+    link: Link = ""
+    previous: "Turn | None" = None
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    config: Config
+    inbound: Inbound
+    dialect: Dialect
+    client: Client
+    side_call: bool = False
+    """It generates nothing, so it passes only `authenticate`."""
+    id: str = field(default_factory=new_id)
+    received_at: float = field(default_factory=time.time)
+    started: float = field(default_factory=time.perf_counter)
+
+    caller: Caller = field(default_factory=Caller)
+    request: RequestView = field(init=False)
+    """The client's own messages, from `validate` on. Change its prompt only through `edits`."""
+    size: int = 0
+    """Of the decoded body, in bytes."""
+    identity: Identity = field(default_factory=Identity)
+    new_messages: list[Segment] = field(default_factory=list)
+    """What was added since the turn before, the echoed reply included. With no such turn, everything."""
+    unseen_messages: list[Segment] = field(default_factory=list)
+    """What no stage has seen: the new messages, or all of them if the earlier history is not as it was."""
+    edits: "Edits" = field(init=False)
+    targets: list[Target] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    stage: str = ""
+    """The one that is running."""
+    timings: list[Timing] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    flags: dict[str, None] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    """Each stage's decisions under its name: JSON with no content, for spans and the journal."""
+    scratch: dict[str, Any] = field(default_factory=dict)
+    """What a stage hands to its later hooks, or to another stage. It is never stored."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """For the response, a refusal included."""
+    status: int = 0
+    refusal: Refusal | None = None
+
+    recalled: dict[str, Any] = field(default_factory=dict)
+    remembered: dict[str, Any] = field(default_factory=dict)
+    rows: list[tuple[str, bytes, float | None]] = field(default_factory=list)
+    """Keys, values and lifetimes that go to the store with the turn, in the same round trip."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.config.policies[self.caller.policy or DEFAULT]
+
+    @property
+    def observing(self) -> bool:
+        return self.policy.mode == "observe"
+
+    @property
+    def cost(self) -> int:
+        return sum(attempt.cost for attempt in self.attempts)
+
+    def flag(self, name: str, at: Path = (), **detail: Any) -> None:
+        """Records a finding. `detail` is JSON with no content but scrubbed excerpts."""
+        self.flags[name] = None
+        if len(self.findings) < MAX_FINDINGS:
+            self.findings.append(Finding(name, self.stage, format_path(at)[:200], detail))
+
+    def refuse(self, refusal: Refusal, at: Path = ()) -> None:
+        """Raises the refusal. Under `mode: observe` it flags the code and returns."""
+        if not self.observing:
+            raise refusal
+        self.flag(refusal.code, at, would_refuse=True)
+
+    def recall(self, name: str) -> Any:
+        """What was last remembered on this branch, or None. It may be of an earlier run: see `identity.starts_run`."""
+        return self.recalled.get(name)
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keeps small JSON with no content for later turns, if this one is answered. None forgets."""
+        self.remembered[name] = value
+
+    def snapshot(self) -> dict[str, Any]:
+        """JSON that explains the request afterwards, and holds no content."""
+        caller, identity, request = self.caller, self.identity, getattr(self, "request", None)
+        return {
+            "id": self.id,
+            "at": self.received_at,
+            "started": self.started,
+            "seconds": time.perf_counter() - self.started,
+            "method": self.inbound.method,
+            "dialect": "side_call" if self.side_call else self.dialect.name,
+            "model": request.model if request else "",
+            "stream": bool(request and request.stream),
+            "size": self.size,
+            "tenant": caller.tenant,
+            "key": caller.key,
+            "team": caller.team,
+            "user": caller.user,
+            "policy": caller.policy,
+            "run": identity.run,
+            "conversation": identity.conversation,
+            "session": identity.session,
+            "agent": identity.agent,
+            "step": identity.step,
+            "previous_id": identity.previous.exchange if identity.previous else "",
+            "traceparent": self.inbound.headers.get("traceparent", "")[:100],
+            "status": self.status,
+            "error": self.refusal.code if self.refusal else None,
+            "cost": self.cost,
+            "flags": list(self.flags),
+            "findings": [finding._asdict() for finding in self.findings],
+            "timings": [tuple(timing) for timing in self.timings],
+            "attempts": [attempt.snapshot() for attempt in self.attempts],
+            "details": self.details,
+        }

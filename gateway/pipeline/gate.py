@@ -1,0 +1,116 @@
+"""Decides when each frame of a reply may go to the client, and writes the stages' edits into it."""
+
+from collections import deque
+from time import perf_counter
+from typing import Any
+
+from gateway.dialects import exact_json, sse
+from gateway.dialects.document import Document
+from gateway.dialects.reply import Part
+from gateway.dialects.sse import Frame
+from gateway.pipeline.exchange import Exchange, Timing
+from gateway.pipeline.stage import Watcher
+
+
+class _Timed:
+    __slots__ = ("feeds", "name", "seconds", "watcher")
+
+    def __init__(self, name: str, watcher: Watcher) -> None:
+        self.name, self.watcher, self.seconds = name, watcher, 0.0
+        self.feeds = type(watcher).feed is not Watcher.feed
+
+
+class Gate:
+    """Frames leave whole and in order, so a reply that no stage edits keeps its bytes."""
+
+    def __init__(self, exchange: Exchange, watchers: list[tuple[str, Watcher]]) -> None:
+        self._exchange = exchange
+        self._watchers = [_Timed(name, watcher) for name, watcher in watchers]
+        self._readers = [each for each in self._watchers if each.feeds]
+        self._enforcing = not exchange.observing
+        self.holds_all = self._enforcing and any(watcher.holds_all for _, watcher in watchers)
+        self._holds_calls = self._enforcing and any(watcher.holds_calls for _, watcher in watchers)
+        self._frames: deque[Frame] = deque()
+        self._has_content = False
+        self._opened = perf_counter()
+        self.held_size = 0
+
+    def feed(self, part: Part, text: str) -> int:
+        cleared = part.length
+        for each in self._readers:
+            self._exchange.stage, start = each.name, perf_counter()
+            offset = each.watcher.feed(part, text)
+            each.seconds += perf_counter() - start
+            if offset < cleared and self._enforcing:
+                cleared = offset
+        return cleared
+
+    def close(self, part: Part) -> None:
+        for each in self._watchers:
+            self._exchange.stage, start = each.name, perf_counter()
+            each.watcher.close(part)
+            each.seconds += perf_counter() - start
+
+    async def finish(self) -> None:
+        for each in self._watchers:
+            self._exchange.stage, start = each.name, perf_counter()
+            try:
+                await each.watcher.finish()
+            finally:
+                each.seconds += perf_counter() - start
+
+    def timings(self, attempt: int) -> list[Timing]:
+        """A reply stage works in many slices; its span is as long as their sum."""
+        return [Timing(each.name, self._opened, each.seconds, attempt) for each in self._watchers]
+
+    def add(self, frame: Frame) -> None:
+        self._frames.append(frame)
+        self.held_size += len(frame.raw)
+        if frame.slots:
+            self._has_content = True
+
+    def take_cleared(self) -> bytes:
+        """Nothing goes before the first content, so that another attempt can still take this one's place."""
+        if self.holds_all or not self._has_content:
+            return b""
+        frames, cleared = self._frames, []
+        while frames and not frames[0].final and self._is_cleared(frames[0]):
+            frame = frames.popleft()
+            self.held_size -= len(frame.raw)
+            cleared.append(self._render(frame))
+        return b"".join(cleared)
+
+    def take_all(self) -> bytes:
+        return b"".join([self._render(frame) for frame in self._frames])
+
+    def take_error(self, frame: Frame) -> bytes | None:
+        """A provider's own error event, unless it repeats something that is held."""
+        if frame.slots and (self.holds_all or not self._is_cleared(frame)):
+            return None
+        return self._render(frame) if self._has_content else self.take_all() + self._render(frame)
+
+    def _is_cleared(self, frame: Frame) -> bool:
+        for part, offset, text, _, _, _ in frame.slots:
+            if part.cleared < offset + len(text) or (self._holds_calls and part.kind == "call"):
+                return False
+        return True
+
+    def _render(self, frame: Frame) -> bytes:
+        document = None
+        for part, offset, text, path, encoded, spelled in frame.slots:
+            if not part.replacements or not self._enforcing or (edited := part.edited(text, offset)) == text:
+                continue
+            document = document or Document(exact_json.loads_reply(frame.data or b""))
+            document.set(path, _decode(edited) if encoded else edited)
+            if spelled is not None:
+                document.set(spelled, [] if isinstance(document.get(spelled), list) else None)
+        if document is None:
+            return frame.raw
+        return document.to_bytes() if frame.raw is frame.data else sse.encode(frame.event, document.to_bytes())
+
+
+def _decode(arguments: str) -> Any:
+    try:
+        return exact_json.loads_reply(exact_json.encode(arguments))
+    except ValueError:
+        return {"arguments": arguments}

@@ -1,0 +1,27 @@
+"""The one list that orders the stages: cheap checks first, money last."""
+
+from gateway.stages.authenticate import Authenticate
+from gateway.stages.cache_guard import CacheGuard
+from gateway.stages.context import Context
+from gateway.stages.identify import Identify
+from gateway.stages.loop_guard import LoopGuard
+from gateway.stages.mask import Mask
+from gateway.stages.output_contract import OutputContract
+from gateway.stages.reserve import Reserve
+from gateway.stages.route import Route
+from gateway.stages.screen import Screen
+from gateway.stages.scrub import Scrub
+from gateway.stages.settle import Settle
+from gateway.stages.thinking import Thinking
+from gateway.stages.tool_policy import ToolPolicy
+from gateway.stages.translate import Translate
+from gateway.stages.upstream import Upstream
+from gateway.stages.validate import Validate
+
+REQUEST = (Authenticate, Validate, Identify, Screen, LoopGuard, Context, Mask, Route)
+ATTEMPT = (Translate, Thinking, CacheGuard, Reserve, Upstream)
+ALWAYS = Settle
+REPLY = (Mask, ToolPolicy, OutputContract, Scrub)
+
+OUTSIDE_CONVERSATIONS = (Authenticate, Validate, Identify, Mask, Route, Reserve, Upstream)
+"""All that embeddings, provider-side compaction and a stage's own model calls pass through before `settle`."""

@@ -1,0 +1,108 @@
+"""Reads one provider response into a `Reply`, and passes on what the gate lets go."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from time import perf_counter
+from typing import Any
+
+import httpx
+
+from gateway.dialects import exact_json
+from gateway.dialects.dialect import ReplyReader
+from gateway.dialects.sse import Frame, SseParser
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.gate import Gate
+from gateway.pipeline.refusal import AttemptFailed
+from gateway.upstream.bodies import chunks_of, failure_of, read_body
+
+_LINGER_SECONDS = 5  # for the usage and the end of the connection, once the answer is whole
+_UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
+
+
+class Relay:
+    def __init__(self, exchange: Exchange, attempt: Attempt, reader: ReplyReader, gate: Gate) -> None:
+        self._exchange, self._attempt, self._reader, self.gate = exchange, attempt, reader, gate
+        self._reply = reader.reply
+        self._parser = SseParser()
+        self._max_size = exchange.config.limits.max_reply_size
+        self.streamed = False
+        self.error_frame: Frame | None = None
+
+    async def run(self, response: httpx.Response) -> None:
+        kind = response.headers.get("content-type", "").lower()
+        self.streamed = "text/event-stream" in kind or (self._attempt.request.stream and "json" not in kind)
+        try:
+            if self.streamed:
+                await self._read_stream(chunks_of(response))
+            else:
+                self._read_whole(await read_body(response, self._max_size))
+        except httpx.HTTPError as error:
+            if not self._reply.complete:
+                raise failure_of(error, self._attempt.target.name) from error
+        except _UNREADABLE as error:
+            raise self._broken("sent a reply that the gateway cannot read") from error
+        if not self._reply.complete:
+            raise self._broken("ended its reply before the last event")
+        self._reply.close_all()
+
+    def _read_whole(self, raw: bytes) -> None:
+        self._attempt.first_chunk_at = perf_counter()
+        body = exact_json.loads_reply(raw)
+        if translator := self._attempt.translator:
+            body = translator.whole(body)
+            raw = exact_json.dumps(body)
+        frame = Frame(raw, None, raw)
+        self._reader.read_whole(frame, body)
+        self._keep(frame, body)
+
+    async def _read_stream(self, chunks: AsyncIterator[bytes]) -> None:
+        attempt, reply, gate, write = self._attempt, self._reply, self.gate, self._exchange.client.write
+        async for chunk in chunks:
+            if not attempt.first_chunk_at:
+                attempt.first_chunk_at = perf_counter()
+            self._take(self._parser.feed(chunk))
+            if reply.complete:
+                break
+            if cleared := gate.take_cleared():
+                await write(cleared)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for chunk in chunks:
+                    self._take(self._parser.feed(chunk))
+        if rest := self._parser.close():
+            self._take([rest])
+        for frame in attempt.translator.end() if attempt.translator else ():
+            self._read_event(frame)
+
+    def _take(self, frames: list[Frame]) -> None:
+        if translator := self._attempt.translator:
+            frames = [translated for frame in frames for translated in translator.event(frame)]
+        for frame in frames:
+            self._read_event(frame)
+        if self.gate.held_size > self._max_size:
+            raise self._broken(f"sent more than the {int(self._max_size)} bytes that a guard may hold back")
+
+    def _read_event(self, frame: Frame) -> None:
+        if not frame.data:
+            self.gate.add(frame)
+        elif frame.data.startswith(b"[DONE]"):
+            self._reader.read_done(frame)
+            self.gate.add(frame)
+        else:
+            event = exact_json.loads_reply(frame.data)
+            self._reader.read_event(frame, event)
+            self._keep(frame, event)
+
+    def _keep(self, frame: Frame, document: Any) -> None:
+        reply = self._reply
+        if reply.error is not None:
+            self.error_frame = frame
+            raise AttemptFailed("error_event", f"The provider `{self._attempt.target.name}` failed: {reply.error}")
+        if reply.documents is not None:
+            reply.documents.append(document)
+        self.gate.add(frame)
+
+    def _broken(self, what: str) -> AttemptFailed:
+        return AttemptFailed("broken", f"The provider `{self._attempt.target.name}` {what}. Try again.")

@@ -1,0 +1,183 @@
+"""Drives an exchange through the stages. Only the runner starts an attempt, and it times every stage."""
+
+import logging
+from collections.abc import Awaitable, Sequence
+from functools import partial
+from time import perf_counter
+from typing import TYPE_CHECKING, NamedTuple
+
+from budgets.storage.errors import StateUnavailable
+from gateway.config.policy import Policy
+from gateway.config.root import Config
+from gateway.dialects.dialect import Dialect
+from gateway.dialects.questions import question
+from gateway.dialects.reply import Reply
+from gateway.dialects.view import RequestView
+from gateway.pipeline import order
+from gateway.pipeline.attempt import Attempt, Reason
+from gateway.pipeline.attempts import Attempts
+from gateway.pipeline.delivery import deliver, deliver_failure
+from gateway.pipeline.exchange import Exchange, Timing
+from gateway.pipeline.gate import Gate
+from gateway.pipeline.refusal import AttemptFailed, ClientGone, Refusal
+from gateway.pipeline.relay import Relay
+from gateway.pipeline.responses import send_refusal, stream_headers
+from gateway.pipeline.stage import AskAgain, Stage
+from gateway.upstream.target import Target
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+log = logging.getLogger(__name__)
+
+CLIENT_CLOSED = 499
+
+
+class Plan(NamedTuple):
+    """The stages that apply under one policy."""
+
+    request: list[Stage]
+    attempt: list[Stage]
+    after: list[Stage]
+    reply: list[Stage]
+
+
+class Pipeline:
+    def __init__(self, services: "Services", config: Config) -> None:
+        self.config = config
+        self._services = services
+        kinds = dict.fromkeys((*order.REQUEST, *order.ATTEMPT, order.ALWAYS, *order.REPLY))
+        self._stages: dict[type[Stage], Stage] = {kind: kind(services, config) for kind in kinds}
+        self._plans = {
+            (name, conversational): self._plan(policy, conversational)
+            for name, policy in config.policies.items()
+            for conversational in (True, False)
+        }
+
+    async def serve(self, exchange: Exchange, work: Awaitable[None]) -> None:
+        """Turns whatever ends `work` into a response and a record."""
+        try:
+            await work
+        except ClientGone:
+            exchange.status = CLIENT_CLOSED
+        except Exception as error:
+            await send_refusal(exchange, _as_refusal(error, exchange))
+        finally:
+            exchange.client.close()
+            self._services.telemetry.record(exchange)
+
+    async def authenticate(self, exchange: Exchange) -> None:
+        stage = self._stages[order.REQUEST[0]]
+        await _timed(exchange, stage, stage.on_request(exchange))
+
+    async def run(self, exchange: Exchange) -> None:
+        await self.authenticate(exchange)
+        plan = self._plans[exchange.caller.policy, exchange.dialect.conversational]
+        for stage in plan.request:
+            await _timed(exchange, stage, stage.on_request(exchange))
+        request = exchange.edits.apply()
+        if request.stream and (exchange.dialect.api != "gemini" or b"alt=sse" in exchange.inbound.query):
+            exchange.client.expect_stream(partial(stream_headers, exchange), exchange.dialect.keep_alive)
+        await self._answer(exchange, plan, request)
+
+    async def ask(self, exchange: Exchange, target: Target, instructions: str, text: str, max_tokens: int) -> str:
+        """A stage's own model call, billed to the exchange. Raises `AttemptFailed` or a budget's `Refusal`."""
+        dialect, request = question(target.provider.api, target.model, instructions, text, max_tokens)
+        asking = exchange.stage
+        try:
+            attempt, _ = await self._attempt(
+                exchange, self._plans[exchange.caller.policy, False], "side", target, dialect, request
+            )
+        finally:
+            exchange.stage = asking
+        if attempt.failure:
+            raise attempt.failure
+        return attempt.reply.text
+
+    async def _answer(self, exchange: Exchange, plan: Plan, request: RequestView) -> None:
+        attempts = Attempts(self._services, exchange, exchange.targets)
+        step: tuple[Target, Reason] = attempts.first(), "first"
+        while True:
+            attempt, relay = await self._attempt(exchange, plan, step[1], step[0], exchange.dialect, request)
+            if relay is None or attempt.failure:
+                with exchange.client:
+                    following = None if exchange.client.started else await attempts.after(attempt)
+                    if following is None:
+                        return await deliver_failure(exchange, attempt, relay)
+                step = following
+                continue
+            try:
+                with exchange.client:
+                    await relay.gate.finish()
+            except AskAgain as again:
+                exchange.edits.append(again.messages, request)
+                step = attempt.target, "correction"
+                continue
+            finally:
+                exchange.timings += relay.gate.timings(exchange.attempts.index(attempt))
+            await self._services.memory.save(exchange, attempt)
+            with exchange.client:
+                return await deliver(exchange, attempt, relay)
+
+    async def _attempt(
+        self, exchange: Exchange, plan: Plan, reason: Reason, target: Target, dialect: Dialect, request: RequestView
+    ) -> tuple[Attempt, Relay | None]:
+        attempt, index, relay = Attempt(reason, target, dialect, request.fork()), len(exchange.attempts), None
+        attempt.request.set_model(target.model)
+        exchange.attempts.append(attempt)
+        try:
+            for stage in plan.attempt:
+                await _timed(exchange, stage, stage.on_attempt(exchange, attempt), index)
+            assert attempt.response is not None
+            watchers = [(stage.name, watcher) for stage in plan.reply if (watcher := stage.watch(exchange, attempt))]
+            gate = Gate(exchange, watchers)
+            attempt.reply = Reply(gate)
+            attempt.reply.documents = [] if gate.holds_all else None
+            relay = Relay(exchange, attempt, dialect.reader(attempt.reply, request, attempt.hide_usage), gate)
+            with exchange.client:
+                await relay.run(attempt.response)
+        except AttemptFailed as failure:
+            attempt.failure = failure
+        finally:
+            if attempt.response is not None:
+                await attempt.response.aclose()
+            await self._end_attempt(exchange, plan, attempt, index)
+        return attempt, relay
+
+    async def _end_attempt(self, exchange: Exchange, plan: Plan, attempt: Attempt, index: int) -> None:
+        timings = exchange.timings
+        if attempt.response is not None and timings[-1].stage == "upstream":
+            timings[-1] = timings[-1]._replace(seconds=perf_counter() - timings[-1].start)
+        settle = self._stages[order.ALWAYS]
+        await _timed(exchange, settle, settle.after_attempt(exchange, attempt), index)
+        for stage in plan.after:
+            exchange.stage = stage.name
+            await stage.after_attempt(exchange, attempt)
+
+    def _plan(self, policy: Policy, conversational: bool) -> Plan:
+        def chosen(kinds: Sequence[type[Stage]]) -> list[Stage]:
+            stages = [self._stages[kind] for kind in kinds if conversational or kind in order.OUTSIDE_CONVERSATIONS]
+            return [stage for stage in stages if stage.applies(policy)]
+
+        attempt = chosen(order.ATTEMPT)
+        after = [stage for stage in attempt if type(stage).after_attempt is not Stage.after_attempt]
+        return Plan(chosen(order.REQUEST[1:]), attempt, after, chosen(order.REPLY) if conversational else [])
+
+
+async def _timed(exchange: Exchange, stage: Stage, work: Awaitable[None], attempt: int | None = None) -> None:
+    exchange.stage, start = stage.name, perf_counter()
+    try:
+        await work
+    finally:
+        exchange.timings.append(Timing(stage.name, start, perf_counter() - start, attempt))
+
+
+def _as_refusal(error: Exception, exchange: Exchange) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, AttemptFailed):
+        return error.as_refusal()
+    if isinstance(error, StateUnavailable):
+        return Refusal("state_unavailable", "The gateway cannot reach its state store. Try again.", retry_after=1)
+    log.error("a request failed", exc_info=error, extra={"request": exchange.id, "stage": exchange.stage})
+    return Refusal("internal_error", f"The gateway failed. Its log has the cause, under the id {exchange.id}.")

@@ -1,0 +1,1 @@
+"""The HTTP front: the proxy as plain ASGI, and FastAPI for everything else."""

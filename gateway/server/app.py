@@ -1,0 +1,61 @@
+"""The ASGI application."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from fastapi import FastAPI, Response
+from fastapi.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from budgets.storage.errors import StateUnavailable
+from gateway.admin.app import mount_admin
+from gateway.config.root import Config
+from gateway.server.proxy import Proxy
+from gateway.server.reload import reloading
+from gateway.services import Services
+
+_OWN_ROOTS = frozenset(("admin", "console", "healthz", "readyz", "metrics", "api", "favicon.ico"))
+
+
+class App:
+    """Model calls go straight to the proxy: FastAPI's routing would cost as much as all the guards together."""
+
+    def __init__(self, config: Config, host: str) -> None:
+        self.services = Services(config)
+        self._host = host
+        self._proxy = Proxy(self.services)
+        self._own = FastAPI(lifespan=self._lifespan, openapi_url=None)
+        self._own.add_api_route("/healthz", self._health, methods=["GET", "HEAD"], include_in_schema=False)
+        self._own.add_api_route("/api/hello", self._health, methods=["GET", "HEAD"], include_in_schema=False)
+        self._own.add_api_route("/readyz", self._readiness, methods=["GET", "HEAD"], include_in_schema=False)
+        self._own.add_api_route("/metrics", self._metrics, include_in_schema=False)
+        mount_admin(self._own, self.services)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["path"][1:].partition("/")[0] not in _OWN_ROOTS:
+            await self._proxy(scope, receive, send)
+        else:
+            await self._own(scope, receive, send)
+
+    @contextlib.asynccontextmanager
+    async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
+        async with self.services.running(), reloading(self.services, self._host):
+            yield
+
+    async def _health(self) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def _readiness(self) -> Response:
+        try:
+            await self.services.store.get("ready")
+        except StateUnavailable:
+            return JSONResponse({"status": "state_unavailable"}, 503)
+        return JSONResponse({"status": "ok"})
+
+    async def _metrics(self) -> Response:
+        body, media_type = await self.services.telemetry.scrape()
+        return Response(body, media_type=media_type)
+
+
+def create_app(config: Config, host: str = "127.0.0.1") -> App:
+    return App(config, host)

@@ -1,0 +1,75 @@
+"""Takes a changed config without a restart. A bad one is logged, and the old one stays."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import threading
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from gateway.config.keys import check_exposure
+from gateway.config.loader import ConfigError, load_config
+from gateway.services import Services
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+
+_FIXED_AT_START = ("state", "state_secret", "data_dir")
+
+
+@contextlib.asynccontextmanager
+async def reloading(services: Services, host: str) -> AsyncIterator[None]:
+    """On SIGHUP, and when the config file or a secret file changes."""
+    asked = asyncio.Event()
+    if hasattr(signal, "SIGHUP") and threading.current_thread() is threading.main_thread():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
+    watcher = asyncio.create_task(_watch(services, host, asked))
+    try:
+        yield
+    finally:
+        watcher.cancel()
+
+
+async def _watch(services: Services, host: str, asked: asyncio.Event) -> None:
+    seen = loaded = _stamps(services.config.origin.files)
+    while files := services.config.origin.files:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asked.wait(), POLL_SECONDS)
+        before, seen = seen, _stamps(files)
+        # A file that is still being written may be a valid config with its keys missing, so it must rest first.
+        if asked.is_set() or (seen == before and seen != loaded):
+            asked.clear()
+            loaded = seen
+            _reload(services, host, files[0])
+
+
+def _reload(services: Services, host: str, path: Path) -> None:
+    old = services.config
+    try:
+        config = load_config(path)
+        check_exposure(config, host)
+        if fixed := [name for name in _FIXED_AT_START if getattr(config, name) != getattr(old, name)]:
+            raise ConfigError(f"{path}: `{fixed[0]}` changes only with a restart")
+        if config.origin.digest != old.origin.digest:
+            services.reconfigure(config)
+    except Exception as error:
+        cause = str(error) if isinstance(error, ConfigError) else repr(error)
+        log.error("the config was not reloaded", extra={"cause": cause})
+        services.telemetry.note_reload(succeeded=False)
+    else:
+        log.info("the config was reloaded", extra={"config": config.origin.digest})
+        services.telemetry.note_reload(succeeded=True)
+
+
+def _stamps(files: list[Path]) -> list[tuple[int, int, int] | None]:
+    return [_stamp(file) for file in files]
+
+
+def _stamp(file: Path) -> tuple[int, int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

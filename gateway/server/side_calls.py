@@ -1,0 +1,148 @@
+"""Calls that generate nothing: model lists, token counts, files. They are forwarded if that opens no way around."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from gateway.admin.budgets import own_budget
+from gateway.dialects import exact_json
+from gateway.dialects.document import Document, dig
+from gateway.dialects.segments import objects, string
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
+from gateway.pipeline.request_body import read_decoded
+from gateway.pipeline.responses import JSON, own_headers, relayed_headers
+from gateway.pipeline.runner import Pipeline
+from gateway.services import Services
+from gateway.state.ownership import not_yours, owned, owner_rows
+from gateway.upstream.bodies import chunks_of, failure_of, read_body
+from gateway.upstream.models import counting_request, visible_models
+from gateway.upstream.target import Target, first_target
+
+_API_PATH = re.compile(r"(?:/upload)?/v1(?:beta|alpha)?/(.+)")
+_MODEL_LIST = re.compile(r"models(?:/[^:]+|/ft:.+)?")
+_TOKEN_COUNT = re.compile(r"messages/count_tokens|responses/input_tokens|models/[^/]+:countTokens")
+# What is known to store things and to generate nothing. Anything else might, so it needs `passthrough`.
+_STORAGE = re.compile(
+    r"(?:files|uploads|vector_stores|conversations|containers|skills|cachedContents|fileSearchStores)(?:/[^:]*)?"
+    r"|moderations|audio/speech|images/\w+|responses/[^/]+/cancel"
+)
+_COLLECTION = re.compile(r"(?:messages/batches|[^/:]+)(?:/([^/:]+))?")
+
+
+async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) -> None:
+    inbound = exchange.inbound
+    api_path = _API_PATH.fullmatch(inbound.path)
+    if api_path is None or {".", ".."} & set(inbound.path.split("/")):
+        raise Refusal("unsupported_route", _no_such_route(inbound.path), status=404)
+    await pipeline.authenticate(exchange)
+    if (inbound.method, inbound.path) == ("GET", "/v1/budget"):
+        exchange.status = 200
+        return await exchange.client.respond(200, [JSON], exact_json.dumps(await own_budget(services, exchange)))
+    resource, target = api_path[1], first_target(exchange.config, exchange.dialect)
+    lists_models = inbound.method in ("GET", "HEAD") and bool(_MODEL_LIST.fullmatch(resource))
+    counts_tokens = inbound.method == "POST" and bool(_TOKEN_COUNT.fullmatch(resource))
+    holds_key = target.provider.api_key is not None
+    if not (lists_models or counts_tokens):
+        _check_permitted(exchange, resource, holds_key)
+    path, body = quote(inbound.path, safe="/:@"), await read_decoded(exchange)
+    named = _COLLECTION.match(resource)
+    object_id = named[1] if named and not (lists_models or counts_tokens) else None
+    if holds_key:
+        await _check_ownership(services, exchange, object_id, body)
+    if counts_tokens:
+        target, path, body = counting_request(exchange, target, path, body)
+    try:
+        with exchange.client:
+            response = await services.upstream.send(exchange, target, inbound.method, path, body)
+        try:
+            if lists_models or not response.is_success or (holds_key and not counts_tokens and not object_id):
+                await _answer_whole(services, exchange, target, response, lists_models)
+            else:
+                await _pass_on(exchange, response)
+        finally:
+            await response.aclose()
+    except httpx.HTTPError as error:
+        raise failure_of(error, target.name) from error
+
+
+def _no_such_route(path: str) -> str:
+    return f"There is no route `{path[:200]}`. OpenAI's SDKs need a base URL that ends in `/v1`; the others, none."
+
+
+def _check_permitted(exchange: Exchange, resource: str, holds_key: bool) -> None:
+    method, path = exchange.inbound.method, exchange.inbound.path
+    if any(fnmatchcase(path, glob) for glob in exchange.policy.passthrough):
+        return
+    advice = "To forward it with no guard and no budget, add its path to the policy's `passthrough`."
+    if method not in ("GET", "HEAD", "DELETE") and not _STORAGE.fullmatch(resource):
+        raise Refusal("unsupported_route", f"The gateway cannot police `{method} {path[:200]}`. {advice}")
+    if resource.startswith("responses/") and b"stream=true" in exchange.inbound.query.lower():
+        raise Refusal("unsupported_route", f"The gateway cannot police a resumed stream. {advice}")
+    if holds_key:
+        raise Refusal("not_permitted", f"`{method} {path[:200]}` may not use the gateway's provider key. {advice}")
+
+
+async def _check_ownership(services: Services, exchange: Exchange, object_id: str | None, body: bytes) -> None:
+    request = _json(body)
+    fields = ("previous_response_id", "conversation", "input_file_id", "file_id")
+    ids = [each for each in (string(dig(request, field)) for field in fields) if each]
+    ids += [each for each in [string(dig(request, "conversation", "id"))] if each]
+    # A path such as `images/generations` names an action, not an object: ids have digits.
+    ids += [object_id] if object_id and not object_id.replace("_", "").isalpha() else []
+    for each, own in zip(ids, await owned(services.store, exchange.caller, ids), strict=True):
+        if not own:
+            raise not_yours(each)
+    if object_id and (await owned(services.store, exchange.caller, [object_id])) == [False]:
+        raise not_yours(object_id)
+
+
+async def _answer_whole(
+    services: Services, exchange: Exchange, target: Target, response: httpx.Response, lists_models: bool
+) -> None:
+    with exchange.client:
+        body = await read_body(response, exchange.config.limits.max_reply_size)
+    if not response.is_success:
+        body = target.hide_key(body)
+    elif lists_models:
+        body = visible_models(exchange, target, body)
+    elif exchange.inbound.method == "GET":
+        body = await _only_own(services, exchange, body)
+    else:
+        made = _json(body)
+        ids = [_id_of(each) for each in (made, dig(made, "file"))]
+        await services.store.put_many(owner_rows(exchange.caller, filter(None, ids), ttl=None))
+    exchange.status = response.status_code
+    await exchange.client.respond(exchange.status, relayed_headers(response) + own_headers(exchange), body)
+
+
+async def _only_own(services: Services, exchange: Exchange, body: bytes) -> bytes:
+    listing = Document(_json(body), body)
+    for key, value in listing.root.items() if isinstance(listing.root, dict) else ():
+        if entries := [entry for _, entry in objects(value)]:
+            own = await owned(services.store, exchange.caller, [_id_of(entry) for entry in entries])
+            listing.set((key,), [entry for entry, is_own in zip(entries, own, strict=True) if is_own])
+    return listing.to_bytes()
+
+
+async def _pass_on(exchange: Exchange, response: httpx.Response) -> None:
+    client, exchange.status = exchange.client, response.status_code
+    with client:
+        await client.start(exchange.status, relayed_headers(response) + own_headers(exchange))
+        async for chunk in chunks_of(response):
+            await client.write(chunk)
+        await client.write(b"", more=False)
+
+
+def _id_of(stored: Any) -> str:
+    return string(dig(stored, "id")) or string(dig(stored, "name"))
+
+
+def _json(body: bytes) -> Any:
+    try:
+        return exact_json.loads_reply(body)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,51 @@
+"""What outlives a request and a config reload: connections, and the parts built on them."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from gateway.accounting import Accounting
+from gateway.approvals.desk import Approvals
+from gateway.config.root import Config
+from gateway.config.secrets import configured_or_generated
+from gateway.keys.registry import Keys
+from gateway.pipeline.runner import Pipeline
+from gateway.state.backend import open_state
+from gateway.state.cipher import Cipher
+from gateway.state.memory import Memory
+from gateway.telemetry.recorder import Telemetry
+from gateway.telemetry.webhooks import Webhooks
+from gateway.upstream.transport import Transport
+
+
+class Services:
+    """Each part reads `config` when it needs it, so a reload reaches all of them."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        if not config.state:
+            config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.state = open_state(config.state_url)
+        self.store = self.state.store
+        self.cipher = Cipher(configured_or_generated(config.state_secret, config.data_dir, "state_secret"))
+        self.memory = Memory(self)
+        self.webhooks = Webhooks(self)
+        self.keys = Keys(self)
+        self.accounting = Accounting(self)
+        self.approvals = Approvals(self)
+        self.upstream = Transport(self)
+        self.telemetry = Telemetry(self)
+        self.pipeline = Pipeline(self, config)
+
+    def reconfigure(self, config: Config) -> None:
+        """Requests in flight end under the config that they began with."""
+        self.pipeline = Pipeline(self, config)
+        self.config = config
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        parts = (self.state, self.webhooks, self.keys, self.accounting, self.approvals, self.upstream, self.telemetry)
+        async with contextlib.AsyncExitStack() as stack:
+            for part in parts:
+                stack.push_async_callback(part.close)
+                await part.start()
+            yield

@@ -1,0 +1,1 @@
+"""One file a stage; each is a thin adapter over a library."""

@@ -1,0 +1,145 @@
+from collections.abc import Iterator
+from typing import Any
+
+from budgets.storage.errors import StateUnavailable
+from gateway.dialects.clients import Naming, is_from_the_user, naming
+from gateway.dialects.segments import Segment
+from gateway.pipeline.exchange import Exchange, new_id
+from gateway.pipeline.refusal import Refusal
+from gateway.pipeline.stage import Stage
+from gateway.state.edit_store import EditRecord
+from gateway.state.edits import Edits
+from gateway.state.links import digest_segments, digest_text
+from gateway.state.memory import Found, Turn
+from gateway.state.ownership import not_yours, owned
+
+MAX_RUN_NAME = 200
+
+_ID_LENGTH = 20
+_FILE_FIELDS = ("file_id", "fileUri", "file_uri")
+
+
+class Identify(Stage):
+    """Finds the conversation, run and step of a request, and replays the edits of its earlier turns."""
+
+    name = "identify"
+
+    async def on_request(self, exchange: Exchange) -> None:
+        identity, caller = exchange.identity, exchange.caller
+        identity.run = _named_run(exchange)
+        exchange.new_messages = exchange.unseen_messages = exchange.request.messages
+        if exchange.dialect.has_history:
+            await self._place(exchange)
+        if identity.run:
+            exchange.headers["x-tidegate-run"] = identity.run
+        record = EditRecord(self.services, caller.tenant, caller.user, identity.conversation)
+        exchange.edits = Edits(exchange, record)
+        if identity.previous and identity.previous.has_edits:
+            await self._replay(exchange, record)
+        if any(each.api_key and each.api == exchange.dialect.api for each in self.config.providers.values()):
+            await self._check_ownership(exchange)
+
+    async def _place(self, exchange: Exchange) -> None:
+        identity, names = exchange.identity, naming(exchange.inbound.headers)
+        identity.session, identity.agent = names.session or identity.run, names.agent
+        # Coding agents make small calls of their own, for a title or a safety check, beside the run.
+        aside = bool(names.session) and not names.agent and not names.turn and not exchange.request.tools
+        sessions = list(dict.fromkeys((f"{identity.session} {names.agent}", f"{identity.session} ")))
+        found, latest = await self._look_up(exchange, sessions if identity.session else [], aside)
+        main = latest[-1] if latest else None
+        aside = aside and main is not None and main.called_tools
+        if identity.session and not aside:
+            exchange.scratch["session"] = sessions[0]
+        identity.conversation = digest_text(identity.session)[:_ID_LENGTH] if identity.session else new_id()
+        identity.branch = exchange.id[:8]
+        if found:
+            _continue(exchange, found)
+        previous = identity.previous
+        identity.run = identity.run or _find_run(exchange, names, previous, main if names.agent or aside else None)
+        if previous and previous.run == identity.run:
+            identity.step, identity.starts_run = previous.step + 1, False
+
+    async def _look_up(
+        self, exchange: Exchange, sessions: list[str], aside: bool
+    ) -> tuple[Found | None, list[Turn | None]]:
+        memory = self.services.memory
+        try:
+            found, latest = await memory.find(exchange, sessions)
+            own = latest[0] if latest else None
+            if found is None and own is not None and not (aside and own.called_tools):
+                found = await memory.by_session(exchange, own)
+        except StateUnavailable:
+            exchange.flag("memory_unavailable")
+            return None, []
+        return found, latest
+
+    async def _replay(self, exchange: Exchange, record: EditRecord) -> None:
+        try:
+            readable = await record.load()
+        except StateUnavailable:
+            readable = False
+        if readable:
+            exchange.edits.replay(exchange.new_messages)
+        else:
+            exchange.flag("edit_record_lost")
+            # What was withheld or masked is back in the clear, so the guards must see it again.
+            exchange.unseen_messages = exchange.request.messages
+
+    async def _check_ownership(self, exchange: Exchange) -> None:
+        """Even under `mode: observe`: this keeps tenants apart, and is no part of a policy."""
+        request = exchange.request
+        made_here = [each for each in (*request.stored_references, request.stored_conversation) if each]
+        files = [
+            each for message in exchange.unseen_messages if message.content.media for each in _files(message.value)
+        ]
+        ids = made_here + files
+        for index, own in enumerate(await owned(self.services.store, exchange.caller, ids)):
+            # The operator may have uploaded a file for every key to use.
+            if own is False or (own is None and index < len(made_here)):
+                raise not_yours(ids[index])
+
+
+def _named_run(exchange: Exchange) -> str:
+    name = exchange.inbound.headers.get("x-tidegate-run", "").strip()
+    if len(name) > MAX_RUN_NAME or not (name.isascii() and name.isprintable()):
+        raise Refusal("invalid_request", f"`x-tidegate-run` must be at most {MAX_RUN_NAME} printable ASCII characters.")
+    return name
+
+
+def _continue(exchange: Exchange, found: Found) -> None:
+    identity, messages = exchange.identity, exchange.request.messages
+    identity.previous, identity.link, exchange.recalled = found.turn, found.link, found.recalled
+    identity.conversation = found.turn.conversation
+    if found.link != "session" or found.first_new:
+        identity.branch = found.turn.branch
+    if found.first_new:
+        exchange.new_messages = messages[found.first_new :]
+        if digest_segments(messages[: found.turn.length]) == found.turn.history:
+            exchange.unseen_messages = messages[found.turn.length :]
+
+
+def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: Turn | None) -> str:
+    if names.turn:
+        return digest_text(f"{names.session} {names.turn}")[:_ID_LENGTH]
+    if parent:
+        return parent.run
+    if previous and not any(is_from_the_user(message) for message in _since_the_last_reply(exchange)):
+        return previous.run
+    return new_id()
+
+
+def _since_the_last_reply(exchange: Exchange) -> Iterator[Segment]:
+    seen_other = False  # an assistant message at the very end is a prefill
+    for message in reversed(exchange.new_messages):
+        if message.role == "assistant" and seen_other:
+            return
+        seen_other |= message.role != "assistant"
+        yield message
+
+
+def _files(value: Any) -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
+        if key in _FILE_FIELDS and isinstance(item, str):
+            yield item
+        else:
+            yield from _files(item)

@@ -1,0 +1,62 @@
+import re
+
+from gateway.dialects import exact_json
+from gateway.dialects.document import Document, format_path
+from gateway.dialects.segments import Segment
+from gateway.dialects.view import ShapeError
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
+from gateway.pipeline.request_body import read_decoded
+from gateway.pipeline.stage import Stage
+
+_BOM = b"\xef\xbb\xbf"
+_SAMPLE = 4096
+_NOT_TEXT = re.compile("[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")  # leaves the codes that terminals write
+_BINARY_SHARE = 0.1
+
+
+class Validate(Stage):
+    """Reads the body, and refuses what no provider could use or what the gateway could not police."""
+
+    name = "validate"
+
+    async def on_request(self, exchange: Exchange) -> None:
+        raw = (await read_decoded(exchange)).removeprefix(_BOM)
+        if not raw or raw.isspace():
+            raise Refusal("invalid_request", "The request body is empty. Send a JSON object.")
+        try:
+            body = exact_json.loads(raw, self.config.limits.max_depth)
+            if not isinstance(body, dict):
+                raise exact_json.JsonError("it is not a JSON object")
+            request = exchange.dialect.view_of(Document(body, raw), exchange.inbound.path)
+            request.check_shape()
+        except (exact_json.JsonError, ShapeError) as error:
+            raise Refusal("invalid_request", f"The request body cannot be used: {error}.") from None
+        exchange.request = request
+        if exchange.dialect.conversational and request.messages and request.messages[-1].role == "user":
+            self._check_input(exchange, request.messages[-1])
+
+    def _check_input(self, exchange: Exchange, message: Segment) -> None:
+        rules = exchange.policy.validation
+        if _is_empty(message):
+            _act(exchange, rules.empty, "empty_input", message, "is empty. Send some text.")
+        elif any(_is_binary(text.value[:_SAMPLE]) for text in message.texts if text.channel == "user"):
+            _act(exchange, rules.binary, "binary_input", message, "is binary data. Send text, or attach it as a file.")
+
+
+def _act(exchange: Exchange, action: str, flag: str, message: Segment, cause: str) -> None:
+    if action != "off":
+        exchange.flag(flag, message.path)
+    if action == "block":
+        exchange.refuse(Refusal("invalid_request", f"The user's message, `{format_path(message.path)}`, {cause}"))
+
+
+def _is_empty(message: Segment) -> bool:
+    if message.texts:
+        return not message.content.media and all(not text.value or text.value.isspace() for text in message.texts)
+    # A block of a kind that the gateway does not know is still content.
+    return not (message.value.get("content") or message.value.get("parts"))
+
+
+def _is_binary(sample: str) -> bool:
+    return len(_NOT_TEXT.findall(sample)) > max(_BINARY_SHARE * len(sample), 2)

@@ -1,0 +1,154 @@
+"""The edit record: what stages changed in a conversation, replayed on later turns so that upstream stays append-only.
+
+Request stages record edits here, against the client's own segments; `apply` then makes the request that attempts start
+from. Edits to new messages are never replayed, but made afresh, so a client's retry cannot double them.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from gateway.dialects.reply import Reply
+from gateway.dialects.segments import Segment, Text
+from gateway.dialects.view import RequestView
+from gateway.state.edit_store import EditRecord
+from gateway.state.links import digest_arguments, digest_text
+
+if TYPE_CHECKING:
+    from gateway.pipeline.attempt import Attempt
+    from gateway.pipeline.exchange import Exchange
+
+_TEXTS, _AFTER, _DROPPED, _ORIGINAL, _STASH = "tados"
+
+
+class Edits:
+    """Under `mode: observe`, new edits are ignored. Those of earlier turns are still replayed."""
+
+    def __init__(self, exchange: "Exchange", record: EditRecord) -> None:
+        self._request, self._branch = exchange.request, exchange.identity.branch
+        self._enforcing = not exchange.observing
+        self._record = record
+        self._anchors: dict[Segment, str] = {}
+        self._changed: dict[Text, None] = {}
+        self._unanchored: list[Any] = []
+
+    def replace(self, segment: Segment, text: Text, value: str) -> None:
+        """Rewrites one of a message's or system block's texts, or a call's input. Later stages see the new value."""
+        if self._enforcing:
+            self._replace(segment, text, value)
+
+    def insert_after(self, segment: Segment, messages: list[Any]) -> None:
+        """Adds messages in the client's dialect, such as `request.note(text)`."""
+        if self._enforcing:
+            key = _AFTER + self._anchor(segment)
+            self._record.set(key, [*self._record.get(key, ()), *messages])
+
+    def drop(self, segments: Iterable[Segment]) -> None:
+        """Leaves messages out, with what was inserted after them so far. A replacement is inserted afterwards."""
+        for segment in segments if self._enforcing else ():
+            self._record.set(_DROPPED + self._anchor(segment), True)
+            self._record.set(_AFTER + self._anchor(segment), None)
+
+    def is_dropped(self, segment: Segment) -> bool:
+        return bool(self._record) and self._record.get(_DROPPED + self._anchor(segment), False)
+
+    def inserted_after(self, segment: Segment) -> list[Any]:
+        return self._record.get(_AFTER + self._anchor(segment), []) if self._record else []
+
+    def append(self, messages: list[Any], applied: RequestView | None = None) -> None:
+        """Adds messages at the end of the history, and to `applied` if the request is already made."""
+        if not self._enforcing:
+            return
+        if self._request.messages:
+            self.insert_after(self._request.messages[-1], messages)
+        else:
+            self._unanchored += messages
+        if applied is not None:
+            applied.append_messages(messages)
+
+    def note(self, text: str, attempt: "Attempt") -> None:
+        """For attempt stages: ends this attempt's history with a user message. Call it on every attempt."""
+        if self._enforcing:
+            attempt.request.append_messages([attempt.request.note(text)])
+            attempt.scratch.setdefault("notes", []).append(text)
+
+    def recall(self, name: str) -> Any:
+        """Content that a stage keeps for this conversation, or None. Floats come back as `LosslessFloat`."""
+        return self._record.get(_STASH + name)
+
+    def keep(self, name: str, value: Any) -> None:
+        """Branches that write one name at once overwrite each other, so give each value a name of its own."""
+        if self._enforcing:
+            self._record.set(_STASH + name, value)
+
+    def replay(self, new_messages: list[Segment]) -> None:
+        record = self._record
+        if not record:
+            return
+        for segment in new_messages:
+            for kind in (_TEXTS, _AFTER, _DROPPED):
+                record.set(kind + self._anchor(segment), None)
+        for segment in self._request.system + self._request.messages:
+            for index, value in record.get(_TEXTS + self._anchor(segment), {}).items():
+                for text in _texts(segment)[int(index) : int(index) + 1]:
+                    text.value, self._changed[text] = value, None
+        for segment in new_messages:
+            if segment.role == "assistant":
+                shown = [digest_text(text.value.strip()) for text in segment.texts]
+                shown += [digest_arguments(call.arguments) for call in segment.calls]
+                for text, digest in zip(_texts(segment), shown, strict=True):
+                    if (original := record.get(_ORIGINAL + self._branch + digest)) is not None:
+                        self._replace(segment, text, original)
+
+    def apply(self) -> RequestView:
+        """A fork of the request with every edit so far."""
+        request = self._request.fork()
+        for text in self._changed:
+            request.set_text(text, text.value)
+        if self._record:
+            # A Responses `input` that is a string has no index: it is the first message.
+            places = {each: int(each.path[1]) if each.path[1:] else 0 for each in self._request.messages}
+            dropped = frozenset(index for each, index in places.items() if self.is_dropped(each))
+            added = {index: messages for each, index in places.items() if (messages := self.inserted_after(each))}
+            if dropped or added:
+                request.splice_messages(dropped, added)
+        if self._unanchored:
+            request.append_messages(self._unanchored)
+        return request
+
+    def keep_attempt(self, attempt: "Attempt") -> None:
+        """Records what only the attempt that answered can tell: its notes, and the reply as the provider wrote it."""
+        if notes := attempt.scratch.get("notes"):
+            self.append([self._request.note(text) for text in notes])
+        if self._enforcing:
+            self._keep_originals(attempt.reply)
+
+    async def save(self, ttl: float) -> bool:
+        """Whether later turns have a record to read."""
+        return await self._record.save(ttl)
+
+    def _keep_originals(self, reply: Reply) -> None:
+        for part in reply.parts:
+            if part.replacements and part.restore_upstream and part.kind in ("text", "call"):
+                shown = part.final_text
+                digest = digest_arguments(shown) if part.kind == "call" else digest_text(shown.strip())
+                self._record.set(_ORIGINAL + self._branch + digest, part.text)
+
+    def _replace(self, segment: Segment, text: Text, value: str) -> None:
+        if value != text.value:
+            text.value, self._changed[text] = value, None
+            key = _TEXTS + self._anchor(segment)
+            self._record.set(key, {**self._record.get(key, {}), str(_texts(segment).index(text)): value})
+
+    def _anchor(self, segment: Segment) -> str:
+        """Names a segment by its content and by how many equal ones came before it, not by its place."""
+        if not self._anchors:
+            seen: Counter[bytes] = Counter()
+            for each in self._request.system + self._request.messages:
+                self._anchors[each] = f"{self._branch}{each.digest.hex()}{seen[each.digest]}"
+                seen[each.digest] += 1
+        return self._anchors[segment]
+
+
+def _texts(segment: Segment) -> list[Text]:
+    return segment.texts + [call.input for call in segment.calls]

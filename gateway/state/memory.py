@@ -1,0 +1,215 @@
+"""Conversation memory: what each answered step leaves for the next, on any replica. It holds digests, not text.
+
+A turn is stored under its exact name (system prompt, tools, history and reply), with what the stages remembered.
+Shorter links under its reply and its history find it again when the client changed one of the others.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
+
+from budgets.storage.errors import StateUnavailable
+from gateway.dialects import exact_json
+from gateway.dialects.view import RequestView
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange, Link
+from gateway.state.links import Echo, digest_segments, digest_text, echoes, reply_signatures
+from gateway.state.ownership import owner_rows
+from gateway.state.store import Entry
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+FORMAT = 1
+ECHOES_TRIED = 4
+TURNS_KEPT = 4
+"""How many steps back a branch keeps what its stages remembered. Older turns keep only their links."""
+ONE_SHOT_SECONDS = 3600
+"""Most first answers are never followed up, and no provider's cache would still be warm for them."""
+
+
+class Turn(NamedTuple):
+    name: str
+    exchange: str
+    at: float
+    run: str
+    conversation: str
+    branch: str
+    agent: str
+    step: int
+    head: str
+    """A digest of the tools and the system prompt."""
+    length: int
+    """How many messages its request had."""
+    history: str
+    tail: str
+    called_tools: bool
+    has_edits: bool
+    has_twins: bool
+    """Nothing in its reply tells it from the same turn of another run that went alike."""
+    trail: list[str]
+
+
+class Found(NamedTuple):
+    turn: Turn
+    link: Link
+    first_new: int
+    """The index of the first message after that turn's request."""
+    recalled: dict[str, Any]
+
+
+class Memory:
+    def __init__(self, services: "Services") -> None:
+        self._services = services
+
+    async def find(self, exchange: Exchange, sessions: Sequence[str]) -> tuple[Found | None, list[Turn | None]]:
+        """The turn that this request continues, and the latest turn under each session name."""
+        store, request, scope = self._services.store, exchange.request, _scope(exchange)
+        keys = [scope + "s" + digest_text(session) for session in sessions]
+        if previous_id := request.previous_response_id or request.stored_conversation:
+            *latest, row = await store.get_many([*keys, scope + "p" + digest_text(previous_id)])
+            turn = _decode(row)[0]
+            found = await self._with_recalled(scope, turn, "response", 0) if turn else None
+            return found, [_decode(row)[0] for row in latest]
+        candidates = echoes(request.messages, 1)
+        names = [scope + name for echo in candidates for name in _names(request, echo)]
+        rows = await store.get_many(keys + names) if keys or names else []
+        found = await self._choose(scope, request, candidates[0], rows[len(keys) :]) if candidates else None
+        # The client may have kept part of an interrupted reply, or written an assistant turn of its own.
+        for echo in echoes(request.messages, ECHOES_TRIED)[1:] if candidates and not found else ():
+            earlier = await store.get_many([scope + name for name in _names(request, echo)])
+            if found := await self._choose(scope, request, echo, earlier):
+                break
+        return found, [_decode(row)[0] for row in rows[: len(keys)]]
+
+    async def by_session(self, exchange: Exchange, turn: Turn) -> Found:
+        messages = exchange.request.messages
+        if 0 < turn.length <= len(messages) and digest_segments(messages[: turn.length]) == turn.history:
+            # The same request again has nothing new to count, but its edits are made afresh.
+            return await self._with_recalled(_scope(exchange), turn, "session", turn.length % len(messages))
+        return await self._with_recalled(_scope(exchange), turn, "session", 0)
+
+    async def save(self, exchange: Exchange, attempt: Attempt) -> None:
+        """The answer is paid for by now, so a store that is down only costs a flag."""
+        if not exchange.dialect.conversational:
+            return
+        try:
+            await self._save(exchange, attempt)
+        except StateUnavailable:
+            exchange.flag("memory_unavailable")
+
+    async def _save(self, exchange: Exchange, attempt: Attempt) -> None:
+        store, request, reply, identity = self._services.store, exchange.request, attempt.reply, exchange.identity
+        scope, signatures, previous = _scope(exchange), reply_signatures(reply), identity.previous
+        ttl = exchange.config.limits.conversation_idle_hours * 3600
+        exchange.edits.keep_attempt(attempt)
+        has_edits = await exchange.edits.save(ttl)
+        called_tools, messages = bool(reply.calls), request.messages
+        head, history = _head(request), digest_segments(messages)
+        # A sub-agent that inherits its parent's history must not retire the turn that the parent waits on.
+        own_line = previous and previous.agent == identity.agent and identity.link != "session"
+        trail = [*previous.trail, previous.name] if previous and own_line else []
+        opaque = request.opaque
+        turn = Turn(
+            name="t" + (digest_text(exchange.id) if opaque else _exact(head, history, signatures[0].digest)),
+            exchange=exchange.id,
+            at=time.time(),
+            run=identity.run,
+            conversation=identity.conversation,
+            branch=identity.branch,
+            agent=identity.agent,
+            step=identity.step,
+            head=head,
+            length=len(messages),
+            history=history,
+            tail=messages[-1].digest.hex() if messages else "",
+            called_tools=called_tools,
+            has_edits=has_edits,
+            has_twins=called_tools and not signatures[0].unique and not opaque and not identity.session,
+            trail=trail[1 - TURNS_KEPT :],
+        )
+        links = [] if opaque else ["r" + signature.digest for signature in signatures]
+        if not signatures[0].unique and not opaque:
+            links.append("h" + history)
+        if reply.stored_ids:
+            links.append("p" + digest_text(request.stored_conversation or reply.id))
+        if session := exchange.scratch.get("session"):
+            links.append("s" + digest_text(session))
+        if not (previous or called_tools or has_edits or identity.session or reply.stored_ids):
+            ttl = min(ttl, ONE_SHOT_SECONDS)
+        link = orjson.dumps([FORMAT, *turn])
+        recalled = {
+            name: value for name, value in (exchange.recalled | exchange.remembered).items() if value is not None
+        }
+        rows: list[tuple[str, bytes, float | None]] = [(scope + name, link, ttl) for name in links]
+        rows.append((scope + turn.name, b"%b\n%b" % (link, exact_json.dumps(recalled)), ttl))
+        if attempt.target.provider.api_key is not None:
+            rows += owner_rows(exchange.caller, reply.stored_ids)
+        await store.put_many(rows + exchange.rows, [scope + name for name in trail[: 1 - TURNS_KEPT]])
+        if turn.has_twins:
+            twin = Entry(f"{turn.conversation} {turn.branch} {turn.run}", -turn.at)
+            await store.add(scope + turn.name, twin, ttl=min(ttl, ONE_SHOT_SECONDS))
+
+    async def _choose(self, scope: str, request: RequestView, echo: Echo, rows: list[bytes | None]) -> Found | None:
+        exact, by_history, *by_reply = rows
+        turn, recalled = _decode(exact)
+        if turn:
+            return Found(await self._one_twin(scope, turn), "echo", echo.start, recalled)
+        replies = [(each, _decode(row)[0]) for each, row in zip(echo.signatures, by_reply, strict=True)]
+        options: list[tuple[Turn | None, Link]] = [(turn, "echo") for each, turn in replies if each.distinctive]
+        options.append((_decode(by_history)[0], "history"))
+        options += [(turn, "echo") for _, turn in replies if turn and _is_plausible(turn, request, echo)]
+        for turn, link in options:
+            if turn:
+                return await self._with_recalled(scope, await self._one_twin(scope, turn), link, echo.start)
+        return None
+
+    async def _one_twin(self, scope: str, turn: Turn) -> Turn:
+        """Runs that went alike are each continued once, the newest first."""
+        if turn.has_twins:
+            for twin in await self._services.store.claim(scope + turn.name, due=0, until=1, limit=1):
+                conversation, branch, run = twin.member.split(" ", 2)
+                await self._services.store.remove(scope + turn.name, twin.member)
+                return turn._replace(conversation=conversation, branch=branch, run=run)
+        return turn
+
+    async def _with_recalled(self, scope: str, turn: Turn, link: Link, first_new: int) -> Found:
+        return Found(turn, link, first_new, _decode(await self._services.store.get(scope + turn.name))[1])
+
+
+def _scope(exchange: Exchange) -> str:
+    return f"turn:{exchange.caller.tenant}:"
+
+
+def _head(request: RequestView) -> str:
+    return digest_segments(request.tools + request.system)
+
+
+def _exact(head: str, history: str, reply: str) -> str:
+    return digest_text(head + history + reply)
+
+
+def _names(request: RequestView, echo: Echo) -> list[str]:
+    history = digest_segments(request.messages[: echo.start])
+    exact = _exact(_head(request), history, echo.signatures[0].digest)
+    return ["t" + exact, "h" + history, *("r" + signature.digest for signature in echo.signatures)]
+
+
+def _is_plausible(turn: Turn, request: RequestView, echo: Echo) -> bool:
+    """Many conversations have a reply such as "OK", so something else must match too."""
+    same_tail = echo.start > 0 and request.messages[echo.start - 1].digest.hex() == turn.tail
+    return same_tail or (turn.length == echo.start and turn.head == _head(request))
+
+
+def _decode(row: bytes | None) -> tuple[Turn | None, dict[str, Any]]:
+    """A row that is missing, damaged or of another format reads as none."""
+    if row is None:
+        return None, {}
+    link, _, recalled = row.partition(b"\n")
+    try:
+        version, *fields = orjson.loads(link)
+        return (Turn(*fields), exact_json.loads_plain(recalled or b"{}")) if version == FORMAT else (None, {})
+    except (ValueError, TypeError):
+        return None, {}

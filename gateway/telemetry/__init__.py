@@ -1,0 +1,1 @@
+"""Spans, metrics, logs and webhooks, all fed after the response has gone."""

@@ -1,0 +1,57 @@
+"""Logs: a JSON object a line, on standard output."""
+
+import logging
+import sys
+import traceback
+from datetime import UTC, datetime
+from typing import Any
+
+from gateway.dialects import exact_json
+
+_requests = logging.getLogger("gateway.requests")
+
+_STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "color_message"}
+_REQUEST_FIELDS = ("id", "dialect", "model", "stream", "key", "policy", "run", "step", "status", "error", "flags")
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = _line(record.created, record.levelname.lower(), record.getMessage())
+        line |= {name: value for name, value in vars(record).items() if name not in _STANDARD}
+        if record.exc_info and (error := record.exc_info[1]):
+            # An exception's own message may quote a prompt.
+            line["exception"] = type(error).__name__
+            line["stack"] = "".join(traceback.format_tb(error.__traceback__))
+        return exact_json.dumps_text({name: _plain(value) for name, value in line.items()})
+
+
+def configure_logs(level: str) -> None:
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    logging.getLogger("uvicorn.error").setLevel(max(logging.WARNING, logging.getLogger().level))
+
+
+def log_requests(snapshots: list[dict[str, Any]]) -> None:
+    """Written in one piece: a log record for each would cost as much as a guard."""
+    if not _requests.isEnabledFor(logging.INFO):
+        return
+    lines = []
+    for snapshot in snapshots:
+        line = _line(snapshot["at"], "info", "request") | {name: snapshot[name] for name in _REQUEST_FIELDS}
+        line["cost_usd"], line["seconds"] = snapshot["cost"] / 1e9, round(snapshot["seconds"], 4)
+        lines.append(exact_json.dumps_text(line) + "\n")
+    sys.stdout.write("".join(lines))
+    sys.stdout.flush()
+
+
+def _line(at: float, level: str, message: str) -> dict[str, Any]:
+    return {
+        "time": datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds"),
+        "level": level,
+        "message": message,
+    }
+
+
+def _plain(value: object) -> object:
+    return value if isinstance(value, str | int | float | None) else str(value)

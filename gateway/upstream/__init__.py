@@ -1,0 +1,1 @@
+"""Providers: where a call goes, and the transport that takes it there."""

@@ -1,0 +1,27 @@
+"""A model at a provider."""
+
+from typing import NamedTuple
+
+from gateway.config.providers import Provider
+from gateway.config.root import Config
+from gateway.dialects.dialect import Dialect
+from gateway.pipeline.refusal import Refusal
+
+
+class Target(NamedTuple):
+    name: str
+    provider: Provider
+    model: str
+
+    def hide_key(self, data: bytes) -> bytes:
+        """Some providers quote the key in their errors."""
+        key = self.provider.api_key
+        return data.replace(key.get_secret_value().encode(), b"[provider key]") if key else data
+
+
+def first_target(config: Config, dialect: Dialect, model: str = "") -> Target:
+    """Where an unrouted request or a side call goes."""
+    for name, provider in config.providers.items():
+        if provider.api == dialect.api:
+            return Target(name, provider, model)
+    raise Refusal("unsupported_route", f"No provider speaks the {dialect.api} API. Add one under `providers`.")
