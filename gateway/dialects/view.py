@@ -123,6 +123,11 @@ class RequestView(ABC):
         """The provider holds part of the prompt, so the request shows only what is new."""
         return self.previous_response_id is not None or self.stored_conversation is not None
 
+    @property
+    def in_background(self) -> bool:
+        """The provider answers later, through another call."""
+        return False
+
     def check_shape(self) -> None:
         """Raises `ShapeError` unless the fields that stages rely on have their types."""
         self._check_model()

@@ -1,6 +1,7 @@
 """The ASGI application."""
 
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 
 from fastapi import FastAPI, Response
@@ -13,6 +14,8 @@ from gateway.config.root import Config
 from gateway.server.proxy import Proxy
 from gateway.server.reload import reloading
 from gateway.services import Services
+
+log = logging.getLogger(__name__)
 
 _OWN_ROOTS = frozenset(("admin", "console", "healthz", "readyz", "metrics", "api", "favicon.ico"))
 
@@ -40,6 +43,7 @@ class App:
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
         async with self.services.running(), reloading(self.services, self._host):
+            log.info("ready")
             yield
 
     async def _health(self) -> Response:

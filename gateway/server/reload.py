@@ -14,6 +14,8 @@ from gateway.services import Services
 
 log = logging.getLogger(__name__)
 
+Stamp = tuple[int, int, int] | None
+
 POLL_SECONDS = 1.0
 
 _FIXED_AT_START = ("state", "state_secret", "data_dir")
@@ -25,15 +27,15 @@ async def reloading(services: Services, host: str) -> AsyncIterator[None]:
     asked = asyncio.Event()
     if hasattr(signal, "SIGHUP") and threading.current_thread() is threading.main_thread():
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
-    watcher = asyncio.create_task(_watch(services, host, asked))
+    watcher = asyncio.create_task(_watch(services, host, asked, _stamps(services.config.origin.files)))
     try:
         yield
     finally:
         watcher.cancel()
 
 
-async def _watch(services: Services, host: str, asked: asyncio.Event) -> None:
-    seen = loaded = _stamps(services.config.origin.files)
+async def _watch(services: Services, host: str, asked: asyncio.Event, loaded: list[Stamp]) -> None:
+    seen = loaded
     while files := services.config.origin.files:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asked.wait(), POLL_SECONDS)
@@ -63,11 +65,11 @@ def _reload(services: Services, host: str, path: Path) -> None:
         services.telemetry.note_reload(succeeded=True)
 
 
-def _stamps(files: list[Path]) -> list[tuple[int, int, int] | None]:
+def _stamps(files: list[Path]) -> list[Stamp]:
     return [_stamp(file) for file in files]
 
 
-def _stamp(file: Path) -> tuple[int, int, int] | None:
+def _stamp(file: Path) -> Stamp:
     try:
         status = file.stat()
     except OSError:

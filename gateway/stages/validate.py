@@ -33,6 +33,9 @@ class Validate(Stage):
         except (exact_json.JsonError, ShapeError) as error:
             raise Refusal("invalid_request", f"The request body cannot be used: {error}.") from None
         exchange.request = request
+        if request.in_background:
+            message = "The gateway cannot police or bill a response made in the background. Leave `background` out."
+            exchange.refuse(Refusal("unsupported_route", message))
         if exchange.dialect.conversational and request.messages and request.messages[-1].role == "user":
             self._check_input(exchange, request.messages[-1])
 

@@ -51,6 +51,10 @@ class ResponsesView(RequestView):
         items = [item for _, item in objects(self.body.get("input")) if _is_reference(item)]
         return [each for each in (self.previous_response_id, *(string(item.get("id")) for item in items)) if each]
 
+    @property
+    def in_background(self) -> bool:
+        return self.body.get("background") is True
+
     def check_shape(self) -> None:
         self._check_model()
         history = self.body.get("input")

@@ -1,0 +1,101 @@
+import pytest
+
+from gateway.config.loader import ConfigError, load_config
+
+CLEAN = """\
+limits:
+  max_depth: 50
+policies:
+  default:
+    validate: {empty: off, binary: flag}
+    passthrough: [/v1/files*]
+  quiet:
+    mode: observe
+    validate: {binary: block}
+    passthrough: []
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        path = tmp_path / "tidegate.yaml"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_config(path)
+
+    return load
+
+
+def error_of(load, text):
+    with pytest.raises(ConfigError) as caught:
+        load(text)
+    return str(caught.value).split("tidegate.yaml")[1:]
+
+
+def test_no_file_and_an_empty_file_give_the_built_in_values(load):
+    assert load("# nothing\n").model_dump() == load_config(None).model_dump()
+    assert list(load_config(None).providers) == ["openai", "anthropic", "gemini"]
+
+
+def test_a_policy_starts_from_the_default_one(load):
+    quiet = load(CLEAN).policies["quiet"]
+    assert (quiet.validation.empty, quiet.validation.binary, quiet.passthrough) == ("off", "block", [])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbf" + CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("validate: {binary: block}", "Validate: {BINARY: Block}").replace("default", "Default"),
+    ],
+    ids=["bom", "crlf", "blank lines", "utf-16", "letter case"],
+)
+def test_a_file_as_users_save_it_reads_like_a_clean_one(load, saved):
+    assert load(saved).model_dump() == load(CLEAN).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "cause"),
+    [
+        ("limits:\n  max_dept: 5\n", ":2: limits.max_dept", "did you mean `max_depth`?"),
+        ("policies:\n  a:\n    mode: observ\n", ":3: policies.a.mode", "did you mean `observe`?"),
+        ("\nadmin_token: ${NOT_SET_ANYWHERE}\n", ":2:", "NOT_SET_ANYWHERE is not set"),
+        ("limits: {}\nlimits: {}\n", ":2:", "`limits` is given twice"),
+        ("limits:\n  max_depth: deep\n", ":2: limits.max_depth", "must be a valid integer"),
+        ("limits: [\n", ":2:", "not valid YAML"),
+        ("- a\n", ":1: the file", "must be a map"),
+        ("state: postgres://db\n", ":1: state", "redis://"),
+        ("a: &a [*a]\n", ":1:", "nested deeper"),
+        (b"\xff\x00\x01", ":", "binary"),
+    ],
+)
+def test_an_error_names_the_line_and_the_cause(load, text, start, cause):
+    (error,) = error_of(load, text)
+    assert error.startswith(start)
+    assert cause in error
+
+
+def test_a_fault_in_the_default_policy_is_reported_once_at_its_own_line(load):
+    (error,) = error_of(load, "policies:\n  a: {}\n  default:\n    mod: observe\n  b: {}\n")
+    assert error.startswith(":4: policies.default.mod")
+
+
+def test_variables_and_secret_files_are_read_as_text(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("PART", "x: [${y}")
+    (tmp_path / "secret").write_text("from-a-file\n")
+    config = load("state_secret: ${file:secret} ${PART} $${literal}\n")
+    assert config.state_secret.get_secret_value() == "from-a-file x: [${y} ${literal}"
+    assert config.origin.files[1:] == [tmp_path / "secret"]
+
+
+def test_a_database_path_is_relative_to_the_file(load, tmp_path):
+    assert load("state: sqlite:///a.db").state_url == f"sqlite:///{tmp_path}/a.db"
+    assert load("state: sqlite:////var/a.db").state_url == "sqlite:////var/a.db"
+
+
+def test_anchors_and_merge_keys_work(load):
+    config = load("policies:\n  a: &base {mode: observe, passthrough: [/x]}\n  b: {<<: *base, passthrough: [/y]}\n")
+    assert (config.policies["b"].mode, config.policies["b"].passthrough) == ("observe", ["/y"])

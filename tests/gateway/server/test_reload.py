@@ -1,0 +1,31 @@
+import signal
+
+from tests.support.waiting import eventually
+
+
+def test_a_changed_file_is_taken_and_a_bad_one_keeps_the_old_config(gateway, one_agent):
+    gw = gateway()
+    assert one_agent(gw).ask(" ").code == "invalid_request"
+    gw.write_config(policy={"validate": {"empty": "off"}})
+    eventually(lambda: one_agent(gw).ask(" ").status == 200)
+    gw.write_config(policy={"validate": {"empty": "perhaps"}})
+    eventually(lambda: gw.metric("tidegate_config_reloads_total", outcome="failed") == 1)
+    assert one_agent(gw).ask(" ").status == 200
+
+
+def test_a_changed_secret_file_is_taken(gateway, one_agent, tmp_path):
+    secret = tmp_path / "key"
+    secret.write_text("the-first-secret-of-the-bot\n")
+    gw = gateway({"keys": {"bot": {"secret": f"${{file:{secret}}}"}}})
+    assert one_agent(gw, key="the-second-secret-of-the-bot").ask("Hi").code == "invalid_key"
+    secret.write_text("the-second-secret-of-the-bot\n")
+    eventually(lambda: one_agent(gw, key="the-second-secret-of-the-bot").ask("Hi").status == 200)
+
+
+def test_sighup_reloads_every_worker_in_place(gateway_process):
+    gw = gateway_process(workers=2)
+    eventually(lambda: gw.log.count('"ready"') == 2, timeout=120)
+    gw.signal(signal.SIGHUP)
+    eventually(lambda: gw.log.count("the config was reloaded") == 2)
+    assert gw.metric("tidegate_config_reloads_total", outcome="ok") == 2
+    assert gw.metric("tidegate_config_info") == 1
