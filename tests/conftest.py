@@ -34,7 +34,8 @@ def new_provider():
 
 
 @pytest.fixture(scope="module")
-def _module_provider():
+def module_provider():
+    """For a gateway that outlives one test. Where it is in use, `provider` is this one, reset after each test."""
     from gateway.demo.provider import Provider
 
     with Provider() as provider:
@@ -44,10 +45,10 @@ def _module_provider():
 @pytest.fixture
 def provider(request, new_provider):
     """A scripted provider with an empty script and record."""
-    if "shared_gateway" not in request.fixturenames:
+    if "module_provider" not in request.fixturenames:
         yield new_provider()
         return
-    shared = request.getfixturevalue("_module_provider")
+    shared = request.getfixturevalue("module_provider")
     yield shared
     shared.reset()
 
@@ -73,10 +74,10 @@ def gateway(provider, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def _module_gateway(_module_provider, tmp_path_factory):
+def _module_gateway(module_provider, tmp_path_factory):
     from tests.support.gateways import ThreadGateway
 
-    yield from _starter(ThreadGateway, ThreadGateway.stop, _module_provider, tmp_path_factory)
+    yield from _starter(ThreadGateway, ThreadGateway.stop, module_provider, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

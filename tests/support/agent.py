@@ -93,6 +93,11 @@ class Agent:
     def client(self):
         return sdk_client(self.dialect, self.url, self.key, self._http, self.retries)
 
+    @property
+    def received(self):
+        """The bytes that have arrived so far, also in the middle of a step."""
+        return bytes(self._tap.raw)
+
     def move_to(self, target):
         """Goes on with the same history at another replica, or after a restart."""
         self.url = getattr(target, "url", target)
@@ -157,7 +162,7 @@ class Agent:
             for event in call:
                 events.append(event)
         except Exception as error:
-            if not tap.sent:
+            if tap.sent is None:
                 raise  # the test's own mistake: nothing was sent
             raised = error
         step = Step(tap.status, tap.headers, tap.sent, bytes(tap.raw), events, raised=raised)

@@ -85,15 +85,17 @@ class ThreadGateway(_Gateway):
     def start(self):
         import uvicorn
 
-        from gateway.config.loader import load_config  # isort: skip
-        from gateway.server.app import create_app  # isort: skip
+        from gateway.cli.serve import server_settings
+        from gateway.config.loader import load_config
+        from gateway.server.app import create_app
 
         self.config = load_config(self.config_path)
         self.app = create_app(self.config)
         listener = socket.create_server(("127.0.0.1", self.port), backlog=2048)
         self.port = listener.getsockname()[1]
-        options = {"log_config": None, "access_log": False, "lifespan": "on", "ws": "none", "backlog": 2048}
-        self._server = uvicorn.Server(uvicorn.Config(self.app, timeout_graceful_shutdown=1, **options))
+        settings = server_settings(self.app, self.config)
+        settings.timeout_graceful_shutdown = 1
+        self._server = uvicorn.Server(settings)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         eventually(lambda: self._server.started or not self._thread.is_alive())

@@ -48,17 +48,17 @@ class Collector:
             "OTEL_BSP_SCHEDULE_DELAY": "20",
         }
 
-    def traces(self, count=1):
+    def traces(self, count=1, trace_id=None):
         """Waits for that many requests, and returns the spans of each, its server span first, oldest request first."""
-        eventually(lambda: len(self._servers()) >= count)
-        return [self._family(server) for server in sorted(self._servers(), key=lambda span: span.start)]
+        eventually(lambda: len(self._servers(trace_id)) >= count)
+        return [self._family(server) for server in sorted(self._servers(trace_id), key=lambda span: span.start)]
 
     def close(self):
         for stop in self._stops:
             stop()
 
-    def _servers(self):
-        return [span for span in self.spans if span.kind == "server"]
+    def _servers(self, trace_id):
+        return [span for span in self.spans if span.kind == "server" and trace_id in (None, span.trace_id)]
 
     def _family(self, span):
         children = [each for each in self.spans if (each.trace_id, each.parent_id) == (span.trace_id, span.span_id)]

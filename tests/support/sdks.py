@@ -13,7 +13,7 @@ class Tap(httpx2.HTTPTransport):
         self.reset()
 
     def reset(self):
-        self.sent, self.status, self.headers, self.raw = b"", None, httpx2.Headers(), bytearray()
+        self.sent, self.status, self.headers, self.raw = None, None, httpx2.Headers(), bytearray()
 
     def handle_request(self, request):
         self.sent = request.read()
