@@ -1,5 +1,6 @@
 """The one object that travels through the stages. They add to it and remove nothing."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from random import getrandbits
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from gateway.state.memory import Turn
 
 MAX_FINDINGS = 200
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
 
 Link = Literal["", "echo", "history", "response", "session"]
 """What tied a request to the turn before it: the reply that it echoes, the history that it repeats,
@@ -149,6 +152,8 @@ class Exchange:
     def snapshot(self) -> dict[str, Any]:
         """JSON that explains the request afterwards, and holds no content."""
         caller, identity, request = self.caller, self.identity, getattr(self, "request", None)
+        traceparent = self.inbound.headers.get("traceparent", "")[:100]
+        continued = _TRACEPARENT.match(traceparent)
         return {
             "id": self.id,
             "at": self.received_at,
@@ -170,7 +175,8 @@ class Exchange:
             "agent": identity.agent,
             "step": identity.step,
             "previous_id": identity.previous.exchange if identity.previous else "",
-            "traceparent": self.inbound.headers.get("traceparent", "")[:100],
+            "traceparent": traceparent,
+            "trace_id": continued[1] if continued else f"{getrandbits(128):032x}",
             "status": self.status,
             "error": self.refusal.code if self.refusal else None,
             "cost": self.cost,

@@ -3,6 +3,7 @@
 from gateway.stages.authenticate import Authenticate
 from gateway.stages.cache_guard import CacheGuard
 from gateway.stages.context import Context
+from gateway.stages.freeze_volatile import FreezeVolatile
 from gateway.stages.identify import Identify
 from gateway.stages.loop_guard import LoopGuard
 from gateway.stages.mask import Mask
@@ -19,7 +20,7 @@ from gateway.stages.upstream import Upstream
 from gateway.stages.validate import Validate
 
 REQUEST = (Authenticate, Validate, Identify, Screen, LoopGuard, Context, Mask, Route)
-ATTEMPT = (Translate, Thinking, CacheGuard, Reserve, Upstream)
+ATTEMPT = (FreezeVolatile, Translate, Thinking, CacheGuard, Reserve, Upstream)
 ALWAYS = Settle
 REPLY = (Mask, ToolPolicy, OutputContract, Scrub)
 

@@ -37,4 +37,6 @@ def _decode(exchange: Exchange, body: bytes, encoding: str) -> bytes:
             decoded.write(piece)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
         raise Refusal("invalid_request", f"The request body is not valid {encoding}.") from None
+    if body and not decoded.tell():
+        raise Refusal("invalid_request", f"The request body is not valid {encoding}: it is cut short, or empty.")
     return decoded.getvalue()

@@ -11,7 +11,20 @@ from gateway.dialects import exact_json
 _requests = logging.getLogger("gateway.requests")
 
 _STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "color_message"}
-_REQUEST_FIELDS = ("id", "dialect", "model", "stream", "key", "policy", "run", "step", "status", "error", "flags")
+_REQUEST_FIELDS = (
+    "id",
+    "trace_id",
+    "dialect",
+    "model",
+    "stream",
+    "key",
+    "policy",
+    "run",
+    "step",
+    "status",
+    "error",
+    "flags",
+)
 
 
 class JsonFormatter(logging.Formatter):

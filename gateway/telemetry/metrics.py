@@ -4,7 +4,15 @@ import os
 from functools import cache
 from typing import Any
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.multiprocess import MultiProcessCollector
 
@@ -30,6 +38,7 @@ class Bounded:
 
 class Metrics:
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self._key, self._model = Bounded(), Bounded()
         self._config = ""
@@ -39,6 +48,10 @@ class Metrics:
         self.tokens = self._counter("tokens", "Tokens billed.", "key", "provider", "model", "type")
         self.attempts = self._counter("upstream_attempts", "Calls to providers.", "provider", "reason", "outcome")
         self.findings = self._counter("findings", "Requests with a finding.", "key", "finding")
+        self.prefixes = self._counter("cache_prefix", "Prompts, by how their prefix stood.", "key", "prefix", "cause")
+        self.cache_outcomes = self._counter("cache_outcomes", "What the provider's cache gave.", "key", "outcome")
+        self.lost_tokens = self._counter("cache_lost_tokens", "Tokens that missed the cache.", "key", "reason")
+        self.lost_cost = self._counter("cache_lost_usd", "What cache misses cost, in dollars.", "key", "reason")
         self.reloads = self._counter("config_reloads", "Reloads of the config.", "outcome")
         self.dropped = self._counter("telemetry_dropped", "Requests whose log line and spans were dropped.")
         self.durations = Histogram(
@@ -86,6 +99,18 @@ class Metrics:
             child(self.cost, key, provider, model).inc(attempt["cost"] / 1e9)
             for kind in _TOKEN_KINDS:
                 child(self.tokens, key, provider, model, kind).inc(usage[f"{kind}_tokens"])
+        if cache := attempt["details"].get("cache_guard"):
+            self._observe_cache(key, cache)
+
+    def _observe_cache(self, key: str, cache: dict[str, Any]) -> None:
+        child, cause = self._child, cache.get("cause", "")
+        child(self.prefixes, key, cache["prefix"], cause).inc()
+        if "outcome" in cache:
+            child(self.cache_outcomes, key, cache["outcome"]).inc()
+        if "lost_tokens" in cache:
+            reason = cause or cache.get("outcome", "")
+            child(self.lost_tokens, key, reason).inc(cache["lost_tokens"])
+            child(self.lost_cost, key, reason).inc(cache["lost_usd"])
 
     def _counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"tidegate_{name}", description, labels, registry=self.registry)

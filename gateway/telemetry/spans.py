@@ -47,7 +47,7 @@ class Spans:
     def _export(self, step: dict[str, Any]) -> None:
         context = self._propagator.extract({"traceparent": step["traceparent"]})
         caller = get_current_span(context).get_span_context()
-        trace_id = caller.trace_id or getrandbits(128)
+        trace_id = int(step["trace_id"], 16)
         name = f"{step['method']} {step['dialect']}"
         if self._sampler.should_sample(context, trace_id, name).decision is not Decision.RECORD_AND_SAMPLE:
             return
