@@ -1,9 +1,168 @@
-from gateway.config.policy import Policy
+"""Holds an attempt's worst-case cost against every limit at once, or says why it cannot."""
+
+import asyncio
+import random
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from budgets.ledger import Admission, Claim, Denial
+from budgets.ledger.accounts import STOP_REASONS
+from budgets.prices import PriceBook, Seller
+from budgets.rates import Price
+from budgets.storage.errors import StateUnavailable
+from gateway.accounting.claims import acceptable_output, claim_for, longest_output
+from gateway.accounting.payers import has_dollar_limit
+from gateway.accounting.reservation import RESERVATION, Reservation
+from gateway.accounting.service import CLOSING
+from gateway.accounting.sizes import PromptSize
+from gateway.accounting.wording import refusal_of, run_stop
+from gateway.config.root import Config
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+_SIZED_LIMITS = ("usd", "day_usd", "month_usd", "tokens")
 
 
 class Reserve(Stage):
     name = "reserve"
 
-    def applies(self, policy: Policy) -> bool:
-        return False
+    def __init__(self, services: "Services", config: Config) -> None:
+        super().__init__(services, config)
+        self._prices = PriceBook({name: price.rates for name, price in config.prices.items()})
+
+    async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
+        price = self._price(exchange, attempt)
+        _limit_output(exchange, attempt)
+        if CLOSING in exchange.scratch and attempt.reason != "side":
+            _ask_to_wrap_up(exchange, attempt)
+        reservation = await self._reserve(exchange, attempt, price)
+        if denial := reservation.admission.denial:
+            await self._handle_denial(exchange, attempt, denial, reservation)
+        if reservation.admission.hold is None:  # not refused, so this is now the run's last step
+            _ask_to_wrap_up(exchange, attempt)
+            reservation = await self._reserve(exchange, attempt, price)
+            if denial := reservation.admission.denial:
+                await self._handle_denial(exchange, attempt, denial, reservation)
+        _apply(exchange, attempt, reservation)
+
+    def _price(self, exchange: Exchange, attempt: Attempt) -> Price:
+        target = attempt.target
+        seller = Seller(target.provider.api, target.name, target.provider.base_url)
+        tier = attempt.request.get("service_tier")
+        embedding = attempt.dialect.operation == "embeddings"
+        price = self._prices.price(seller, target.model, tier if type(tier) is str else None, embedding=embedding)
+        if price.borrowed_from:
+            exchange.flag("unpriced", billed_as=price.borrowed_from)
+            if self.config.unpriced == "refuse":
+                message = f"The model `{target.model}` has no known price. Use another, or add it to `prices`."
+                exchange.refuse(Refusal("not_permitted", message))
+        return price
+
+    async def _reserve(self, exchange: Exchange, attempt: Attempt, price: Price) -> Reservation:
+        prompt = PromptSize(exchange, attempt)
+        _limit_input(exchange, prompt)
+        tokens, refined, pause = prompt.at_most, False, 0.02
+        give_up_at = monotonic() + (0 if exchange.observing else exchange.policy.budgets.wait_seconds)
+        while True:
+            claim = claim_for(exchange, attempt, price, prompt, tokens)
+            if attempt.reason != "side" and (closing := exchange.scratch.get(CLOSING)):
+                claim.closing, claim.spare_usd, claim.spare_tokens = STOP_REASONS.index(closing.stop.reason), 0, 0
+            admission = await self._admit(exchange, claim)
+            denial = admission.denial
+            if denial is None or admission.hold is not None:
+                break
+            if denial.limit in _SIZED_LIMITS and not refined:
+                tokens, refined = prompt.cautious, True
+            elif (denial.held or denial.limit == "in_flight") and (left := give_up_at - monotonic()) > 0:
+                with exchange.client:
+                    await asyncio.sleep(min(left, pause * random.uniform(0.5, 1.5)))
+                pause = min(2 * pause, 0.4)
+            else:
+                break
+        reservation = attempt.scratch[RESERVATION] = Reservation(claim, admission, price, prompt, monotonic())
+        return reservation
+
+    async def _admit(self, exchange: Exchange, claim: Claim) -> Admission:
+        choice = exchange.policy.budgets.on_store_down
+        fail_open = (
+            exchange.observing or choice == "open" or (choice == "auto" and not has_dollar_limit(claim.accounts))
+        )
+        try:
+            return await self.services.accounting.ledger.reserve(claim, fail_open=fail_open)
+        except StateUnavailable:
+            raise Refusal(
+                "state_unavailable",
+                "The gateway cannot reach its ledger, so it cannot hold this call to its budget. Nothing was spent. "
+                "Try again shortly; `budgets.on_store_down: open` would serve such calls.",
+                retry_after=1,
+            ) from None
+
+    async def _handle_denial(
+        self, exchange: Exchange, attempt: Attempt, denial: Denial, reservation: Reservation
+    ) -> None:
+        """Refuses, unless the policy only observes or the run may wrap up."""
+        accounting, claim, admission = self.services.accounting, reservation.claim, reservation.admission
+        attempt.details[self.name] = {"limit": denial.limit, "scope": denial.account.partition(":")[0]}
+        if stop := run_stop(denial):
+            may_wrap_up = denial.limit != "stopped" and attempt.reason != "side"
+            await accounting.limit_reached(exchange, stop, admission.accounts[0], may_wrap_up)
+        else:
+            await accounting.alerts.denied(exchange, denial, dict(zip(claim.accounts, admission.accounts, strict=True)))
+            exchange.refuse(refusal_of(denial))
+
+
+def _limit_input(exchange: Exchange, prompt: PromptSize) -> None:
+    allowed = exchange.policy.budgets.request.max_input_tokens
+    if allowed is not None and prompt.likely > allowed:
+        message = (
+            f"This prompt has about {prompt.likely:,} tokens, and the limit is {allowed:,} "
+            "(`budgets.request.max_input_tokens`). Nothing was spent on it. Shorten it or summarise the history."
+        )
+        exchange.refuse(Refusal("token_budget", message))
+
+
+def _limit_output(exchange: Exchange, attempt: Attempt) -> None:
+    allowed, thinking = exchange.policy.budgets.request.max_output_tokens, attempt.request.thinking_budget
+    if allowed is None or longest_output(attempt) <= allowed:
+        return
+    if thinking >= allowed:
+        message = (
+            f"The thinking budget of {thinking:,} tokens leaves no room for an answer within the limit of {allowed:,} "
+            "(`budgets.request.max_output_tokens`). Nothing was spent. Ask for less thinking."
+        )
+        exchange.refuse(Refusal("token_budget", message))
+    _lower_output(exchange, attempt, allowed)
+
+
+def _lower_output(exchange: Exchange, attempt: Attempt, tokens: int) -> None:
+    exchange.flag("max_tokens_lowered", asked=attempt.request.max_output_tokens, to=tokens)
+    if not exchange.observing:
+        attempt.request.set_max_output_tokens(tokens)
+
+
+def _ask_to_wrap_up(exchange: Exchange, attempt: Attempt) -> None:
+    exchange.edits.note(exchange.scratch[CLOSING].note, attempt)
+    attempt.request.forbid_tool_use()
+
+
+def _apply(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> None:
+    claim, admission = reservation.claim, reservation.admission
+    assert admission.hold is not None
+    if admission.fitted_output < claim.max_output:
+        _lower_output(exchange, attempt, acceptable_output(attempt, admission.fitted_output // attempt.request.choices))
+    if not admission.recorded:
+        exchange.flag("limits_unchecked")
+    if has_dollar_limit(claim.accounts) and (cause := reservation.prompt.unbounded_by()):
+        exchange.flag("may_exceed_hold", cause=cause)
+    if claim.closing:
+        exchange.flag("wrap_up", reason=STOP_REASONS[claim.closing])
+    details = attempt.details.setdefault(Reserve.name, {})
+    details["held"] = admission.hold["usd"]
+    if exchange.identity.run and admission.accounts:
+        details["run_steps"] = admission.accounts[0].get("calls", 0) + claim.step
+        details["run_cost"] = admission.accounts[0].get("usd", 0)

@@ -1,10 +1,77 @@
+"""Bills an attempt, however it ended, and releases its hold."""
+
+from time import monotonic
+
+from budgets import fingerprints
+from budgets.ledger import Bill
+from budgets.tokens import likely_tokens
+from budgets.usage import Usage
+from gateway.accounting.reservation import RESERVATION, Reservation
+from gateway.accounting.service import STORED_CALLS
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import Stage
+
+_UNSEEN_TOKENS_PER_SECOND = 50
+_REMEMBERED_CALLS = 128
 
 
 class Settle(Stage):
     name = "settle"
 
     async def after_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
-        attempt.usage = attempt.reply.usage
+        reservation: Reservation | None = attempt.scratch.get(RESERVATION)
+        if reservation is None or reservation.admission.hold is None:
+            return
+        bill = Bill()
+        try:
+            bill = _bill(exchange, attempt, reservation)
+        finally:
+            accounts = await self.services.accounting.ledger.settle(reservation.admission, bill)
+        await self.services.accounting.alerts.spent(exchange, reservation.claim.accounts, accounts)
+
+
+def _bill(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bill:
+    reply, price = attempt.reply, reservation.price
+    if reply.usage and reply.usage_is_final and (reply.usage.input_tokens or reply.usage.output_tokens):
+        usage, attempt.estimate = reply.usage, "unpriced" if price.borrowed_from else ""
+        if attempt.reason != "side":
+            reservation.prompt.remember(usage)
+    elif reply.usage or reply.parts or (attempt.may_be_billed and reply.error is None):
+        usage = _estimate(attempt, reservation)
+        attempt.estimate = "no_usage" if reply.complete else "broken" if attempt.failure else "disconnect"
+    else:
+        return Bill()
+    attempt.usage, attempt.cost = usage, price.cost(usage)
+    if attempt.estimate:
+        exchange.flag("cost_estimated", reason=attempt.estimate)
+    answered = reply.complete and attempt.reason != "side" and exchange.dialect.conversational
+    if answered and reply.stored_ids:
+        calls = reply.calls[:_REMEMBERED_CALLS]
+        stored = [[call.call_id, call.name, fingerprints.of_call(call.name, call.text)] for call in calls]
+        exchange.remember(STORED_CALLS, stored or None)
+    counts_replies = answered and attempt.reason != "correction" and exchange.policy.budgets.run.max_repeats
+    fingerprint = _reply_fingerprint(exchange, attempt) if counts_replies else 0
+    return Bill(attempt.cost, usage.input_tokens + usage.output_tokens, attempt.estimate, fingerprint)
+
+
+def _estimate(attempt: Attempt, reservation: Reservation) -> Usage:
+    """From what the provider did report, the text that came, or failing that the time that it had."""
+    reply, claim, hold = attempt.reply, reservation.claim, reservation.admission.hold
+    assert hold is not None
+    early = reply.usage or Usage()
+    output = max(early.output_tokens, likely_tokens(sum(part.length for part in reply.parts)))
+    if not reply.parts and not reply.complete and reply.error is None:
+        output = max(output, int((monotonic() - reservation.made_at) * _UNSEEN_TOKENS_PER_SECOND))
+    input_tokens = early.input_tokens or claim.likely_input_tokens
+    return early._replace(input_tokens=input_tokens, output_tokens=min(output, hold["output"]))
+
+
+def _reply_fingerprint(exchange: Exchange, attempt: Attempt) -> int:
+    """A sentence is the same reply whatever was asked. Calls and labels are only if the question was the same too."""
+    reply = attempt.reply
+    if not reply.calls and fingerprints.is_sentence(reply.text):
+        return fingerprints.of_text(reply.text)
+    asked = [each.digest.hex() for each in exchange.request.messages]
+    said = [reply.text, *(call.name + call.text for call in reply.calls)]
+    return fingerprints.of_text("".join(asked + said))

@@ -1,0 +1,73 @@
+"""The ledger's life in a gateway, and what happens when a run reaches a limit."""
+
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from budgets.ledger import Account, Ledger, SqliteLedger, run_account
+from budgets.prices import price_table
+from budgets.storage.errors import StateUnavailable
+from gateway.accounting.alerts import Alerts
+from gateway.accounting.wording import Stop
+from gateway.pipeline.exchange import Exchange
+from gateway.state.backend import State
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+CLOSING = "closing"
+"""In an exchange's scratch: a `Closing`, if this is the run's last step."""
+STORED_CALLS = "calls"
+"""Remembered for a client that leaves its history with the provider, and so never echoes a call."""
+
+
+class Closing(NamedTuple):
+    stop: Stop
+    note: str
+
+
+def open_ledger(state: State) -> Ledger:
+    if state.database:
+        return SqliteLedger(state.database)
+
+    from budgets.ledger.redis import RedisLedger  # redis-py is slow to import
+
+    assert state.redis is not None
+    return RedisLedger(state.redis)
+
+
+class Accounting:
+    def __init__(self, services: "Services") -> None:
+        self._services = services
+        self.ledger = open_ledger(services.state)
+        self.alerts = Alerts(self.ledger, self._send)
+
+    async def start(self) -> None:
+        price_table()
+        await self.ledger.start()
+
+    async def close(self) -> None:
+        await self.ledger.close()
+
+    def clock_stopped(self, exchange: Exchange) -> AbstractAsyncContextManager[None]:
+        """Time spent inside does not count towards the run's `max_seconds`."""
+        return self.ledger.clock_stopped(run_account(exchange.caller.tenant, exchange.identity.run))
+
+    async def limit_reached(
+        self, exchange: Exchange, stop: Stop, run: Account | None = None, may_wrap_up: bool = True
+    ) -> None:
+        """Refuses the step, or makes it the run's last. Under `mode: observe` it only flags, unless an admin spoke."""
+        if exchange.observing and stop.reason != "admin":
+            return exchange.refuse(stop.refusal(run))
+        if run is None:
+            with suppress(StateUnavailable):
+                [run] = await self.ledger.read(run_account(exchange.caller.tenant, exchange.identity.run))
+        await self.alerts.run_stopped(exchange, stop, run or {})
+        if closing := exchange.scratch.get(CLOSING):  # not even the last step fits
+            raise closing.stop.refusal(run)
+        if not (may_wrap_up and exchange.policy.budgets.run.on_limit == "wrap_up" and exchange.dialect.conversational):
+            raise stop.refusal(run)
+        exchange.scratch[CLOSING] = Closing(stop, stop.note(run))
+        return None
+
+    async def _send(self, kind: str, data: dict[str, Any]) -> None:
+        """Webhooks are not wired yet."""

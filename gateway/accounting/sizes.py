@@ -1,0 +1,95 @@
+"""How many tokens a prompt has, before the provider has counted them."""
+
+from functools import cached_property
+
+from xxhash import xxh32_intdigest
+
+from budgets.tokens import cautious_tokens, likely_tokens
+from budgets.usage import Usage
+from gateway.dialects import exact_json
+from gateway.dialects.segments import Segment
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+
+_MEMORY = "tokens"
+_FRAMING = 8
+_TOOL_INSTRUCTIONS = {"anthropic": 350}  # the provider's own words about tool use, which the request does not show
+_MEDIA_TOKENS = 2000
+_MEDIA_BYTES = 4096  # a smaller message is sized as text, without a look inside
+
+
+class PromptSize:
+    """The provider's count for the turn before, if this prompt only adds to it, and the segments that are new."""
+
+    def __init__(self, exchange: Exchange, attempt: Attempt) -> None:
+        self._exchange, self._attempt = exchange, attempt
+        request = attempt.request
+        head = request.tools + request.system
+        self._head = xxh32_intdigest(b"".join([attempt.target.model.encode(), *[each.digest for each in head]]))
+        self._messages = messages = request.messages
+        self._known = self._reasoning = 0
+        self._new = head + messages
+        self._hidden = _FRAMING + (_TOOL_INSTRUCTIONS.get(attempt.dialect.api, 0) if request.tools else 0)
+
+        recalled = exchange.recall(_MEMORY) if attempt.reason != "side" else None
+        if recalled:
+            input_tokens, output_tokens, reasoning, earlier_head, count, history = recalled
+            if request.opaque:
+                self._known = input_tokens + output_tokens
+            elif earlier_head == self._head and history == _digest(messages[:count]):
+                self._known, self._reasoning, self._hidden = input_tokens, reasoning, _FRAMING
+                self._new = messages[count:]
+
+    @cached_property
+    def at_most(self) -> int:
+        """No tokenizer makes more than a token of a byte."""
+        return self._known + self._reasoning + self._hidden + sum([each.size for each in self._new])
+
+    @cached_property
+    def likely(self) -> int:
+        return self._known + likely_tokens(sum([_likely_size(each) for each in self._new]))
+
+    @cached_property
+    def cautious(self) -> int:
+        """Slower, and much nearer the truth than `at_most`."""
+        new = sum(_cautious_tokens(each) for each in self._new)
+        return min(self.at_most, self._known + self._reasoning + self._hidden + new)
+
+    def remember(self, usage: Usage) -> None:
+        counts = [usage.input_tokens, usage.output_tokens, usage.reasoning_tokens]
+        self._exchange.remember(_MEMORY, [*counts, self._head, len(self._messages), _digest(self._messages)])
+
+    def unbounded_by(self) -> str:
+        """What the provider may bill beyond the text that the gateway sees, if anything."""
+        request = self._attempt.request
+        if request.opaque and not self._known:
+            return "stored_history"
+        if any(each.content.media for each in self._new):
+            return "media"
+        return "server_tools" if any(tool.hosted for each in request.tools for tool in each.content.definitions) else ""
+
+
+def _digest(segments: list[Segment]) -> int:
+    return xxh32_intdigest(b"".join([each.digest for each in segments]))
+
+
+def _likely_size(segment: Segment) -> int:
+    if segment.size < _MEDIA_BYTES or not segment.content.media:
+        return segment.size
+    return len(_text_of(segment)) + 4 * _MEDIA_TOKENS * segment.content.media
+
+
+def _cautious_tokens(segment: Segment) -> int:
+    content = segment.content
+    if content.media or content.signed:  # mostly base64, which the model does not read as text
+        return _FRAMING + cautious_tokens(_text_of(segment)) + _MEDIA_TOKENS * content.media + _signed_tokens(segment)
+    return cautious_tokens(exact_json.dumps(segment.value))
+
+
+def _signed_tokens(segment: Segment) -> int:
+    return likely_tokens(segment.size) if segment.content.signed and not segment.content.media else 0
+
+
+def _text_of(segment: Segment) -> bytes:
+    texts = [text.value for text in segment.texts] + [call.arguments for call in segment.calls]
+    return exact_json.encode("".join(texts))
