@@ -41,10 +41,8 @@ def diagnose(reading: Reading, previous: Fingerprint, *, answered: bool = False,
     tools_change = _tools_change(reading.tools, previous.tools)
     system_change = _system_change(reading.system, previous.system)
 
-    if not shared and not answered and history in (_History.FORKED, _History.COMPACTED):
-        another_agent = tools_change or system_change or reading.model != previous.model
-        if another_agent or history is _History.FORKED:
-            return Diagnosis(Status.NEW)
+    if not answered and _is_another_call(reading, previous, history, shared, system_change or tools_change):
+        return Diagnosis(Status.NEW)
 
     def mutated(change: _Change, section_start: int) -> Diagnosis:
         kept = section_start + change.before + (0 if blockwise else change.within)
@@ -71,6 +69,21 @@ def diagnose(reading: Reading, previous: Fingerprint, *, answered: bool = False,
         return mutated(change, reading.head_size)
     kept = previous.size if history is _History.GREW else reading.head_size + messages.size_before(shared)
     return Diagnosis(Status.APPEND, kept)
+
+
+def _is_another_call(
+    reading: Reading, previous: Fingerprint, history: _History, shared: int, head_change: _Change | None
+) -> bool:
+    """Sub-agents and one-shot calls may come under one name with the turn before, without continuing it."""
+    traits = reading.messages.traits
+    rewritten = head_change is not None and head_change.cause in (Cause.SYSTEM_EDIT, Cause.TOOL_SET)
+    if shared:  # several agents may be given one task
+        return rewritten and all(each.authored for each in traits) and len(traits) <= previous.messages.length
+    if history is _History.FORKED:
+        return True
+    another_agent = rewritten or reading.model != previous.model
+    in_common = set(previous.messages.record_list()).intersection(each.record for each in traits)
+    return another_agent and not in_common
 
 
 def _compare_history(now: Section, then: Trace, shared: int, answered: bool) -> _History:

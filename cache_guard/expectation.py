@@ -1,9 +1,10 @@
 """Compares the cached tokens that a prefix should give with those that the provider reports."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple
 
-from cache_guard.causes import Diagnosis, Status, tokens_in
+from cache_guard.causes import Diagnosis, tokens_in
 
 _ENOUGH = 0.7
 """The share of the expected tokens that counts as a hit: they are an estimate, and caches keep whole blocks."""
@@ -47,6 +48,7 @@ class Comparison(NamedTuple):
     outcome: Outcome
     expected_tokens: int
     reported_tokens: int
+    lost_tokens: int = 0
 
 
 def minimum_tokens(model: str) -> int:
@@ -58,19 +60,28 @@ def minimum_tokens(model: str) -> int:
 
 
 def compare(
-    diagnosis: Diagnosis, terms: Terms, *, size: int, input_tokens: int, cached_tokens: int, idle_seconds: float
+    diagnosis: Diagnosis,
+    find_terms: Callable[[], Terms],
+    *,
+    size: int,
+    input_tokens: int,
+    cached_tokens: int,
+    idle_seconds: float,
 ) -> Comparison:
     """`size` and `input_tokens` measure the whole prompt; `idle_seconds` is the time since the turn before."""
     kept = min(input_tokens, tokens_in(diagnosis.kept_size, size, input_tokens))
-    if diagnosis.status is Status.MUTATED:
-        return Comparison(Outcome.MUTATION, kept if kept >= terms.minimum_tokens else 0, cached_tokens)
+    if diagnosis.mutation:
+        # The provider may still hold the changed prompt, from another conversation or an earlier turn.
+        lost = min(tokens_in(diagnosis.mutation.lost_size, size, input_tokens), max(0, input_tokens - cached_tokens))
+        return Comparison(Outcome.MUTATION, kept if kept >= find_terms().minimum_tokens else 0, cached_tokens, lost)
     if cached_tokens and cached_tokens >= kept * _ENOUGH:
         return Comparison(Outcome.HIT, kept, cached_tokens)
     if not kept:
         return Comparison(Outcome.COLD, 0, 0)
+    terms = find_terms()
     if kept < terms.minimum_tokens:
         return Comparison(Outcome.BELOW_MINIMUM, 0, cached_tokens)
-    if terms.marked_share * input_tokens < kept * _ENOUGH:
-        return Comparison(Outcome.NO_BREAKPOINT, kept, cached_tokens)
     outcome = Outcome.EXPIRED if idle_seconds > terms.lifetime_seconds else Outcome.PROVIDER_MISS
-    return Comparison(outcome, kept, cached_tokens)
+    if terms.marked_share * input_tokens < kept * _ENOUGH:
+        outcome = Outcome.NO_BREAKPOINT
+    return Comparison(outcome, kept, cached_tokens, kept - cached_tokens)

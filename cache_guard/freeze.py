@@ -7,20 +7,20 @@ from xxhash import xxh3_64_hexdigest
 from cache_guard.traits import BILLING_LINE
 from cache_guard.volatile import encode, find_volatile, mask, substitute
 
+NOTE_OPENING = "[System prompt update: "
+
 
 class Frozen(NamedTuple):
     """What a conversation carries from turn to turn. It holds the prompt's text, so store it encrypted."""
 
     template: str
-    first: list[str]
-    told: list[str]
-    """The values that the model believes are current."""
+    values: list[str]
 
 
 class Freezing(NamedTuple):
     texts: list[str]
-    note: str
-    """To add at the end of the history; empty if the model already knows the current values."""
+    updates: list[tuple[str, str]]
+    """Each value that was kept, with its current one."""
     frozen: Frozen
 
 
@@ -32,15 +32,15 @@ def freeze(texts: list[str], earlier: Frozen | None) -> Freezing:
     masked = [mask(text, places) for text, places in pairs if not text.startswith(BILLING_LINE)]
     template = xxh3_64_hexdigest(b"\0".join(masked))
     current = [text[place.start : place.end].decode() for text, places in pairs for place in places]
-    if earlier is None or earlier.template != template or len(earlier.first) != len(current):
-        return Freezing(texts, "", Frozen(template, current, current))
-    first = iter(earlier.first)
+    if earlier is None or earlier.template != template or len(earlier.values) != len(current):
+        return Freezing(texts, [], Frozen(template, current))
+    first = iter(earlier.values)
     kept = [substitute(text, places, [next(first).encode() for _ in places]) for text, places in pairs]
-    note = "" if current == earlier.told else _note(earlier, current)
-    return Freezing([text.decode("utf-8", "surrogatepass") for text in kept], note, earlier._replace(told=current))
+    updates = dict.fromkeys(pair for pair in zip(earlier.values, current, strict=True) if pair[0] != pair[1])
+    return Freezing([text.decode("utf-8", "surrogatepass") for text in kept], list(updates), earlier)
 
 
-def _note(earlier: Frozen, current: list[str]) -> str:
-    values = zip(earlier.first, earlier.told, current, strict=True)
-    updates = dict.fromkeys(f'"{first}" is now "{now}"' for first, told, now in values if now != first or now != told)
-    return f"[System prompt update: {'; '.join(updates)}. Carry on; this needs no reply.]"
+def note_for(updates: list[tuple[str, str]]) -> str:
+    """What to tell the model at the end of the history. With no updates, it withdraws an earlier note."""
+    changes = "; ".join(f'"{first}" is now "{current}"' for first, current in updates)
+    return f"{NOTE_OPENING}{changes or 'its values are current as written'}. This needs no reply.]"

@@ -127,7 +127,8 @@ def _is_media(leaf: str) -> bool:
 
 def _collect(node: Any, leaves: list[str]) -> None:
     if isinstance(node, str):
-        leaves.append(node)
+        if node:  # pydantic-ai sends an empty `reasoning_content` on some turns and none on others
+            leaves.append(node)
     elif isinstance(node, dict):
         for key in sorted(node):
             item = node[key]

@@ -22,8 +22,9 @@ MUTATED = Diagnosis(Status.MUTATED, 0, Mutation(Cause.TIMESTAMP, ("system",), 36
     ],
 )
 def test_each_kind_of_miss_is_told_apart(diagnosis, terms, cached, idle, outcome, expected):
-    found = compare(diagnosis, terms, size=40_000, input_tokens=10_000, cached_tokens=cached, idle_seconds=idle)
-    assert found == (outcome, expected, cached)
+    found = compare(diagnosis, lambda: terms, size=40_000, input_tokens=10_000, cached_tokens=cached, idle_seconds=idle)
+    assert found[:3] == (outcome, expected, cached)
+    assert found.lost_tokens == (0 if outcome in ("hit", "cold", "below_minimum") else 9000 - cached)
 
 
 def test_minimums_follow_the_model():

@@ -4,18 +4,14 @@ from cache_guard.freeze import freeze
 def turns(*systems):
     frozen = None
     for system in systems:
-        texts, note, frozen = freeze([system], frozen)
-        yield texts[0], note
+        texts, updates, frozen = freeze([system], frozen)
+        yield texts[0], updates
 
 
-def test_the_first_value_stays_and_the_model_hears_of_each_change_once():
-    results = list(turns(*(f"Сейчас {time}, launch on 2026-05-01." for time in ("10:00", "10:05", "10:05", "10:00"))))
+def test_the_first_value_stays_and_only_changed_values_are_reported():
+    results = list(turns(*(f"Сейчас {time}, launch on 2026-05-01." for time in ("10:00", "10:05", "10:00"))))
     assert {text for text, _ in results} == {"Сейчас 10:00, launch on 2026-05-01."}
-    first, changed, same, back = (note for _, note in results)
-    assert first == same == ""
-    assert '"10:00" is now "10:05"' in changed
-    assert "2026-05-01" not in changed
-    assert '"10:00" is now "10:00"' in back
+    assert [updates for _, updates in results] == [[], [("10:00", "10:05")], []]
 
 
 def test_a_real_edit_goes_through_and_is_frozen_from_then_on():
