@@ -24,5 +24,5 @@ ATTEMPT = (FreezeVolatile, Translate, Thinking, CacheGuard, Reserve, Upstream)
 ALWAYS = Settle
 REPLY = (Mask, ToolPolicy, OutputContract, Scrub)
 
-OUTSIDE_CONVERSATIONS = (Authenticate, Validate, Identify, Mask, Route, Reserve, Upstream)
+OUTSIDE_CONVERSATIONS = (Authenticate, Validate, Identify, Mask, Route, Thinking, Reserve, Upstream)
 """All that embeddings, provider-side compaction and a stage's own model calls pass through before `settle`."""
