@@ -1,15 +1,18 @@
 """The ledger's life in a gateway, and what happens when a run reaches a limit."""
 
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from budgets.ledger import Account, Ledger, SqliteLedger, run_account
-from budgets.prices import price_table
+from budgets.prices import PriceBook, Seller, price_table
+from budgets.rates import Price
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.alerts import Alerts
 from gateway.accounting.wording import Stop
+from gateway.config.budgets import ModelPrice
 from gateway.pipeline.exchange import Exchange
 from gateway.state.backend import State
+from gateway.upstream.target import Target
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -40,6 +43,8 @@ class Accounting:
         self._services = services
         self.ledger = open_ledger(services.state)
         self.alerts = Alerts(self.ledger, self._send)
+        self._overrides: dict[str, ModelPrice] = {}
+        self._prices = PriceBook()
 
     async def start(self) -> None:
         price_table()
@@ -47,6 +52,17 @@ class Accounting:
 
     async def close(self) -> None:
         await self.ledger.close()
+
+    def price(self, target: Target, service_tier: str | None = None, *, embedding: bool = False) -> Price:
+        if (overrides := self._services.config.prices) is not self._overrides:
+            self._overrides = overrides
+            self._prices = PriceBook({name: price.rates for name, price in overrides.items()})
+        seller = Seller(target.provider.api, target.name, target.provider.base_url)
+        return self._prices.price(seller, target.model, service_tier, embedding=embedding)
+
+    async def run_spend(self, exchange: Exchange) -> int:
+        """In nano-dollars; zero while the store is down."""
+        return (await self._run_account(exchange)).get("usd", 0)
 
     def clock_stopped(self, exchange: Exchange) -> AbstractAsyncContextManager[None]:
         """Time spent inside does not count towards the run's `max_seconds`."""
@@ -58,16 +74,20 @@ class Accounting:
         """Refuses the step, or makes it the run's last. Under `mode: observe` it only flags, unless an admin spoke."""
         if exchange.observing and stop.reason != "admin":
             return exchange.refuse(stop.refusal(run))
-        if run is None:
-            with suppress(StateUnavailable):
-                [run] = await self.ledger.read(run_account(exchange.caller.tenant, exchange.identity.run))
-        await self.alerts.run_stopped(exchange, stop, run or {})
+        run = run or await self._run_account(exchange)
+        await self.alerts.run_stopped(exchange, stop, run)
         if closing := exchange.scratch.get(CLOSING):  # not even the last step fits
             raise closing.stop.refusal(run)
         if not (may_wrap_up and exchange.policy.budgets.run.on_limit == "wrap_up" and exchange.dialect.conversational):
             raise stop.refusal(run)
         exchange.scratch[CLOSING] = Closing(stop, stop.note(run))
         return None
+
+    async def _run_account(self, exchange: Exchange) -> Account:
+        try:
+            return (await self.ledger.read(run_account(exchange.caller.tenant, exchange.identity.run)))[0]
+        except StateUnavailable:
+            return {}
 
     async def _send(self, kind: str, data: dict[str, Any]) -> None:
         """Webhooks are not wired yet."""

@@ -3,11 +3,9 @@
 import asyncio
 import random
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from budgets.ledger import Admission, Claim, Denial
 from budgets.ledger.accounts import STOP_REASONS
-from budgets.prices import PriceBook, Seller
 from budgets.rates import Price
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.claims import acceptable_output, claim_for, longest_output
@@ -16,24 +14,16 @@ from gateway.accounting.reservation import RESERVATION, Reservation
 from gateway.accounting.service import CLOSING
 from gateway.accounting.sizes import PromptSize
 from gateway.accounting.wording import refusal_of, run_stop
-from gateway.config.root import Config
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
-
-if TYPE_CHECKING:
-    from gateway.services import Services
 
 _SIZED_LIMITS = ("usd", "day_usd", "month_usd", "tokens")
 
 
 class Reserve(Stage):
     name = "reserve"
-
-    def __init__(self, services: "Services", config: Config) -> None:
-        super().__init__(services, config)
-        self._prices = PriceBook({name: price.rates for name, price in config.prices.items()})
 
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
         price = self._price(exchange, attempt)
@@ -52,10 +42,9 @@ class Reserve(Stage):
 
     def _price(self, exchange: Exchange, attempt: Attempt) -> Price:
         target = attempt.target
-        seller = Seller(target.provider.api, target.name, target.provider.base_url)
         tier = attempt.request.get("service_tier")
         embedding = attempt.dialect.operation == "embeddings"
-        price = self._prices.price(seller, target.model, tier if type(tier) is str else None, embedding=embedding)
+        price = self.services.accounting.price(target, tier if type(tier) is str else None, embedding=embedding)
         if price.borrowed_from:
             exchange.flag("unpriced", billed_as=price.borrowed_from)
             if self.config.unpriced == "refuse":
