@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace, config: Config) -> int | None:
     """1 if any request broke its prefix; None if this report was not asked for."""
     if (path := arguments.requests) is None:
         return None
-    prices = PriceBook()
+    prices = PriceBook({name: price.rates for name, price in config.prices.items()})
     sequence: Sequence[_Request] = Sequence(anatomy_of)
     rows, advice = [], dict[Advice, None]()
     linted: set[bytes] = set()

@@ -10,6 +10,8 @@ from gateway.dialects.gemini.view import GeminiView
 from gateway.dialects.segments import Segment, objects
 from gateway.dialects.view import RequestView
 
+DEFAULT_LIFETIME = 300
+
 _DEFAULTS = ("auto", {"type": "auto"}, {"type": "text"})
 """Values that mean the same as leaving a setting out."""
 _SCHEMA_KEYS = ("schema", "json_schema")
@@ -32,7 +34,7 @@ class Caching:
 
     def terms(self, view: RequestView) -> Terms:
         asked = view.get("prompt_cache_options", "ttl") or view.get("prompt_cache_retention")
-        return Terms(minimum_tokens(view.model), _LIFETIMES.get(str(asked), 300))
+        return Terms(minimum_tokens(view.model), _LIFETIMES.get(str(asked), DEFAULT_LIFETIME))
 
     def wants_breakpoints(self, view: RequestView) -> bool:
         return False
@@ -60,13 +62,13 @@ class MarkedCaching(Caching):
 
     def terms(self, view: RequestView) -> Terms:
         segments = [*view.tools, *view.system, *view.messages]
-        marked_size, size, lifetime = 0, 0, 300
+        marked_size, size, lifetime = 0, 0, DEFAULT_LIFETIME
         for segment in segments:
             size += segment.size
             if marker := _marker_in(segment.value):
-                marked_size, lifetime = size, _LIFETIMES.get(str(dig(marker, "ttl")), 300)
+                marked_size, lifetime = size, _LIFETIMES.get(str(dig(marker, "ttl")), DEFAULT_LIFETIME)
         if marker := view.get("cache_control"):
-            marked_size, lifetime = size, _LIFETIMES.get(str(dig(marker, "ttl")), 300)
+            marked_size, lifetime = size, _LIFETIMES.get(str(dig(marker, "ttl")), DEFAULT_LIFETIME)
         return Terms(minimum_tokens(view.model), lifetime, marked_size / size if size else 0.0)
 
     def wants_breakpoints(self, view: RequestView) -> bool:

@@ -1,9 +1,42 @@
+from cache_guard.freeze import NOTE_OPENING, Frozen, freeze, note_for
 from gateway.config.policy import Policy
+from gateway.dialects import exact_json
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import Stage
 
 
 class FreezeVolatile(Stage):
+    """Keeps the system prompt's first timestamps and ids. It precedes translation, as its note does on later turns."""
+
     name = "freeze_volatile"
 
     def applies(self, policy: Policy) -> bool:
-        return False
+        return policy.cache.freeze_volatile and policy.mode != "observe"
+
+    async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
+        request, name = attempt.request, f"frozen {exchange.identity.branch}"
+        if request.messages and request.messages[-1].role == "assistant":
+            return  # a note would cut the prefill off from the answer
+        texts = [text for segment in request.system for text in segment.texts]
+        kept = exchange.edits.recall(name)
+        freezing = freeze([text.value for text in texts], Frozen(*kept) if kept else None)
+        if freezing.frozen.values and [*freezing.frozen] != kept:
+            exchange.edits.keep(name, [*freezing.frozen])
+        for text, value in zip(texts, freezing.texts, strict=True):
+            if value != text.value:
+                request.set_text(text, value)
+        if freezing.updates:
+            attempt.scratch[self.name] = True
+            attempt.details[self.name] = {"frozen_values": len(freezing.updates)}
+        if kept:
+            note, last = note_for(freezing.updates), _last_note(exchange)
+            if (freezing.updates or last) and last != request.note(note):
+                exchange.edits.note(note, attempt)
+
+
+def _last_note(exchange: Exchange) -> object:
+    """Read from the history itself, so that a regenerated or compacted turn is told again."""
+    edits = exchange.edits
+    added = (each for message in reversed(exchange.request.messages) for each in edits.inserted_after(message)[::-1])
+    return next((message for message in added if NOTE_OPENING in exact_json.dumps_text(message)), None)

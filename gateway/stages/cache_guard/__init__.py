@@ -1,6 +1,5 @@
-"""The stages that protect the prompt cache."""
+"""The stage that protects the prompt cache."""
 
-from gateway.stages.cache_guard.freeze import FreezeVolatile
 from gateway.stages.cache_guard.stage import CacheGuard
 
-__all__ = ["CacheGuard", "FreezeVolatile"]
+__all__ = ["CacheGuard"]

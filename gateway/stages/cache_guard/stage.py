@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Any
 
 from budgets.money import to_usd
-from budgets.prices import PriceBook, Seller
+from gateway.accounting.reservation import RESERVATION
 from cache_guard.breakpoints import Breakpoints
 from cache_guard.causes import Diagnosis, Mutation, Status, tokens_in
 from cache_guard.expectation import ADVICE, compare
@@ -14,7 +14,7 @@ from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
-from gateway.stages.cache_guard.freeze import FreezeVolatile
+from gateway.stages.freeze_volatile import FreezeVolatile
 from gateway.stages.cache_guard.loss import cost_of_missing
 from gateway.stages.cache_guard.tool_orders import ToolOrders
 
@@ -32,7 +32,6 @@ class CacheGuard(Stage):
     def __init__(self, services: "Services", config: Config) -> None:
         super().__init__(services, config)
         self._guard = Guard(anatomy_of)
-        self._prices = PriceBook()
         self._breakpoints = Breakpoints()
         self._tool_orders = ToolOrders(services.store)
 
@@ -84,7 +83,7 @@ class CacheGuard(Stage):
         if found.outcome in ADVICE:
             details["fix"] = ADVICE[found.outcome]
         if found.lost_tokens:
-            price = self._prices.price(Seller(attempt.target.provider.api), attempt.target.model)
+            price = attempt.scratch[RESERVATION].price
             lost_cost = cost_of_missing(found.lost_tokens, price, usage.input_tokens)
             details.update(lost_tokens=found.lost_tokens, lost_usd=to_usd(lost_cost))
 
