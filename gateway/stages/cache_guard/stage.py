@@ -1,22 +1,22 @@
 from typing import TYPE_CHECKING, Any
 
 from budgets.money import to_usd
-from gateway.accounting.reservation import RESERVATION
 from cache_guard.breakpoints import Breakpoints
 from cache_guard.causes import Diagnosis, Mutation, Status, tokens_in
 from cache_guard.expectation import ADVICE, compare
 from cache_guard.fingerprint import Fingerprint, Reading, Trace
 from cache_guard.guard import Guard, Inspection
 from cache_guard.repair import Repair, repair_tools
+from gateway.accounting.reservation import RESERVATION
 from gateway.config.root import Config
 from gateway.dialects.caching import CACHING, anatomy_of
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
-from gateway.stages.freeze_volatile import FreezeVolatile
 from gateway.stages.cache_guard.loss import cost_of_missing
 from gateway.stages.cache_guard.tool_orders import ToolOrders
+from gateway.stages.freeze_volatile import FreezeVolatile
 
 if TYPE_CHECKING:
     from gateway.services import Services

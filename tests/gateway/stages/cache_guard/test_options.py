@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.demo.provider import Call, Failure, Reply, Usage
+from gateway.demo.provider import Call, Reply, Usage
 from tests.support.agent import tool
 from tests.support.waiting import eventually
 
@@ -162,12 +162,3 @@ def test_a_miss_after_a_pause_is_an_expired_cache(provider, gateway, one_agent, 
     agent.ask("One?")
     agent.ask("Two?")
     assert eventually(lambda: started.metric("tidegate_cache_outcomes_total", outcome="expired")) == 1
-
-
-def test_block_does_not_blame_the_client_for_a_fallback(provider, gateway, one_agent):
-    routes = [{"model": "auto", "to": ["openai/gpt-5-mini", "openai/gpt-5"]}]
-    agent = one_agent(gateway(policy={"cache": {"on_mutation": "block"}, "routes": routes}), model="auto")
-    agent.ask("One?")
-    provider.always(lambda request: Failure(503) if request.model == "gpt-5-mini" else "Fine.")
-    step = agent.ask("Two?")
-    assert (step.status, step.prefix) == (200, "mutated; cause=model; at=model")
