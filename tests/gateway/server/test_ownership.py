@@ -1,0 +1,61 @@
+"""Under a provider key that the gateway holds, one key cannot reach what another stored."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support.gateways import providers_at
+
+ALICE, BOB = "the-secret-key-of-alice", "the-secret-key-of-bob-0"
+KEYS = {"alice": {"secret": ALICE}, "bob": {"secret": BOB}}
+
+
+class Files(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.server.files.append({"id": f"file-{len(self.server.files)}"})
+        self.answer(self.server.files[-1])
+
+    def do_GET(self):
+        self.answer({"data": self.server.files} if self.path == "/v1/files" else {"path": self.path})
+
+    def answer(self, value):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(value).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def files_url():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
+        server.files = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_file_is_seen_fetched_and_used_only_by_the_key_that_uploaded_it(gateway, files_url, one_agent):
+    providers = providers_at(files_url, api_key="held-provider-key")
+    gw = gateway({"providers": providers, "keys": KEYS}, policy={"passthrough": ["/v1/files*"]})
+    alice, bob = ({"authorization": f"Bearer {secret}"} for secret in (ALICE, BOB))
+    file = gw.post("/v1/files", headers=alice, content=b"upload").json()
+
+    assert gw.get("/v1/files", headers=alice).json() == {"data": [file]}
+    assert gw.get("/v1/files", headers=bob).json() == {"data": []}
+    assert gw.get(f"/v1/files/{file['id']}/content", headers=alice).status_code == 200
+    assert gw.get(f"/v1/files/{file['id']}/content", headers=bob).headers["x-tidegate-error"] == "not_permitted"
+    message = {"role": "user", "content": [{"type": "file", "file": {"file_id": file["id"]}}]}
+    assert one_agent(gw, key=BOB).post({"model": "gpt-5", "messages": [message]}).code == "not_permitted"
+
+
+def test_previous_response_id_belongs_to_the_key_that_made_it(provider, gateway, one_agent):
+    gw = gateway({"providers": providers_at(provider.url, api_key="held-provider-key"), "keys": KEYS})
+    extra = {"previous_response_id": one_agent(gw, dialect="responses", key=ALICE).ask("Hi").events[0]["id"]}
+    assert one_agent(gw, dialect="responses", key=BOB, extra=extra).ask("Go on").code == "not_permitted"
+    assert len(provider.requests) == 1
+    assert one_agent(gw, dialect="responses", key=ALICE, extra=extra).ask("Go on").status == 200
