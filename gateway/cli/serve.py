@@ -1,6 +1,7 @@
 """`tidegate serve`."""
 
 import argparse
+import asyncio
 import gc
 import logging
 import os
@@ -14,9 +15,9 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from gateway.cli.options import CONFIG_VARIABLE, CommandError, add_config_option, config_from
-from gateway.config.keys import check_exposure
 from gateway.config.loader import ConfigError, load_config
 from gateway.config.root import Config
+from gateway.keys.exposure import check_start
 from gateway.telemetry.logs import configure_logs
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.workers < 1 or not 0 <= arguments.port < 2**16:
         raise CommandError("--workers must be 1 or more, and --port from 0 to 65535")
     try:
-        check_exposure(config, arguments.host)
+        asyncio.run(check_start(config, arguments.host))
     except ConfigError as error:
         raise CommandError(str(error)) from None
     configure_logs(arguments.log_level)

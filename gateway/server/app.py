@@ -25,7 +25,7 @@ class App:
 
     def __init__(self, config: Config, host: str) -> None:
         self.services = Services(config)
-        self._host = host
+        self._host = self.services.keys.host = host
         self._proxy = Proxy(self.services)
         self._own = FastAPI(lifespan=self._lifespan, openapi_url=None)
         self._own.add_api_route("/healthz", self._health, methods=["GET", "HEAD"], include_in_schema=False)

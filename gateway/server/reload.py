@@ -8,8 +8,8 @@ import threading
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from gateway.config.keys import check_exposure
 from gateway.config.loader import ConfigError, load_config
+from gateway.keys.exposure import check_exposure
 from gateway.services import Services
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def _reload(services: Services, host: str, path: Path) -> None:
     old = services.config
     try:
         config = load_config(path)
-        check_exposure(config, host)
+        check_exposure(config, host, has_keys=services.keys.index().required)
         if fixed := [name for name in _FIXED_AT_START if getattr(config, name) != getattr(old, name)]:
             raise ConfigError(f"{path}: `{fixed[0]}` changes only with a restart")
         if config.origin.digest != old.origin.digest:

@@ -1,0 +1,43 @@
+"""The places where clients put a key."""
+
+from typing import NamedTuple
+from urllib.parse import unquote_plus
+
+from gateway.keys.records import digest_of
+from gateway.pipeline.inbound import Inbound
+
+KEY_HEADER = "x-tidegate-key"
+_HEADERS = frozenset((KEY_HEADER.encode(), b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"))
+_QUERY = "?key"
+
+
+class Credential(NamedTuple):
+    place: str
+    """A header's name, or `?key`."""
+    raw: bytes
+    secret: str
+    digest: str
+
+
+def credentials_of(inbound: Inbound) -> list[Credential]:
+    """All of them: a client may send several, such as a subscription's token and a key."""
+    found = [(name.decode(), raw, _without_scheme(raw)) for name, raw in inbound.raw_headers if name in _HEADERS]
+    if b"key=" in inbound.query:
+        pairs = [pair for pair in inbound.query.split(b"&") if pair.startswith(b"key=")]
+        found += [(_QUERY, pair, unquote_plus(pair[4:].decode("latin-1")).strip()) for pair in pairs]
+    return [Credential(place, raw, secret, digest_of(secret)) for place, raw, secret in found if secret]
+
+
+def remove_credential(inbound: Inbound, credential: Credential) -> None:
+    """No later stage sees it, so none can forward or record it."""
+    if credential.place == _QUERY:
+        inbound.query = b"&".join(pair for pair in inbound.query.split(b"&") if pair != credential.raw)
+        return
+    name = credential.place.encode()
+    inbound.raw_headers = [header for header in inbound.raw_headers if header[0] != name or header[1] != credential.raw]
+    inbound.headers.pop(credential.place, None)
+
+
+def _without_scheme(value: bytes) -> str:
+    text = value.decode("latin-1").strip()
+    return text[7:].lstrip() if text[:7].lower() in ("bearer ", "bearer") else text

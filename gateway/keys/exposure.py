@@ -1,0 +1,41 @@
+"""A gateway that holds a provider's key must not be open to the network."""
+
+from ipaddress import ip_address
+
+from gateway.config.root import Config
+from gateway.config.source import ConfigError
+from gateway.keys.records import RECORDS
+from gateway.state.backend import open_state
+
+
+def lends_provider_keys(config: Config, host: str) -> bool:
+    return any(provider.api_key for provider in config.providers.values()) and not _is_loopback(host)
+
+
+def check_exposure(config: Config, host: str, *, has_keys: bool) -> None:
+    """`has_keys` tells of keys outside `config`."""
+    if lends_provider_keys(config, host) and not (has_keys or config.keys or config.require_keys):
+        raise ConfigError(
+            f"a provider has an `api_key` and no `keys` exist, so anyone who can reach `{host}` could spend with it. "
+            "Add `keys` to the config, run `tidegate keys create NAME`, set `require_keys: true` to create keys "
+            "later, or listen on 127.0.0.1."
+        )
+
+
+async def check_start(config: Config, host: str) -> None:
+    """Raises what would stop the server later, with a traceback: unusable state, or `ConfigError`."""
+    if not config.state:
+        config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    state = open_state(config.state_url)
+    try:
+        await state.start()
+        check_exposure(config, host, has_keys=await state.store.count(RECORDS) > 0)
+    finally:
+        await state.close()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,55 @@
+"""What is stored about a key. A secret itself never is."""
+
+import hashlib
+import secrets
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from gateway.state.store import name_bytes
+
+RECORDS = "keys"
+"""The collection of `KeyRecord`s, by name."""
+REVISION = "keys:revision"
+"""A row that is given a new value after every change to the records."""
+
+SECRET_PREFIX = "tg_live_"
+
+Status = Literal["active", "paused", "expired", "revoked"]
+
+
+class KeyRecord(BaseModel):
+    """A virtual key, or what an admin did to a configured key. Times are Unix seconds."""
+
+    # A replica of an older version keeps the fields of a newer one when it changes a record.
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    name: str
+    source: Literal["virtual", "config"] = "virtual"
+    digest: str
+    hint: str | None = None
+    retiring: dict[str, float] = {}
+    """Digests of the secrets that a rotation replaced, and when each stops working."""
+    policy: str = "default"
+    team: str | None = None
+    attributes: dict[str, Any] = {}
+    created_at: float | None = None
+    expires_at: float | None = None
+    revoked_at: float | None = None
+    paused: bool = False
+
+    def status(self, now: float) -> Status:
+        if self.revoked_at is not None:
+            return "revoked"
+        if self.expires_at is not None and now >= self.expires_at:
+            return "expired"
+        return "paused" if self.paused else "active"
+
+
+def new_secret() -> str:
+    return SECRET_PREFIX + secrets.token_hex(24)
+
+
+def digest_of(secret: str) -> str:
+    """A fast hash is enough: a virtual key has 192 random bits."""
+    return hashlib.sha256(name_bytes(secret)).hexdigest()
