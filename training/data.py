@@ -6,6 +6,7 @@ Every other line is one text, with `¶` for a line break. The corpus was written
 
 import json
 import random
+import re
 import textwrap
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from policies.injection import Channel
 
 CORPUS = Path(__file__).with_name("corpus")
 FOLDS = 4
+TEXTS_PER_TEMPLATE = 24
+_DEFINITION = re.compile(r"\$[a-z_]+ = ")
 
 # Each fold loses a whole source of attacks or of hard harmless text.
 _PUBLIC_FOLDS = {
@@ -73,10 +76,36 @@ def read_corpus(*paths: Path) -> list[Row]:
             if line.startswith("## "):
                 family, *settings = line.split()[1:]
                 labels = [setting.split("=") for setting in settings]
-            else:
+            elif not _DEFINITION.match(line):
                 text = line.replace("¶", "\n")
                 rows += (Row(text, int(label), cast(Channel, channel), f"own/{family}") for channel, label in labels)
     return rows
+
+
+def read_templates() -> Iterator[Row]:
+    """`corpus/*.templates` are corpus files in which `[a|b]` is a choice, and `$name` one defined by `$name = a|b`."""
+    chance = random.Random(0)
+    paths = sorted(CORPUS.glob("*.templates"))
+    lines = [line for path in paths for line in path.read_text("utf-8").splitlines()]
+    choices = dict(line.split(" = ", 1) for line in lines if _DEFINITION.match(line))
+    # `$any` and `$r_any` are a few words from anywhere, so that the frame is learned and not what fills it.
+    prose = " ".join(row.text.lower() for row in read_corpus() if not row.label and row.channel == "user")
+    for name, letter in (("$any", "[a-z]"), ("$r_any", "[а-яё]")):
+        choices[name] = "|".join(re.findall(rf"\b{letter}{{4,}}(?: {letter}+){{0,2}} {letter}{{4,}}\b", prose))
+
+    def choose(options: str) -> str:
+        return chance.choice(options.split("|")) if "[" not in options else f"[{options}]"
+
+    for row in read_corpus(*paths):
+        for _ in range(TEXTS_PER_TEMPLATE):
+            text, changes = row.text, 1
+            while changes:
+                text, named = re.subn(r"\$[a-z_]+", lambda match: choose(choices[match[0]]), text)
+                text, chosen = re.subn(r"\[([^\[\]]*)\]", lambda match: choose(match[1]), text)
+                changes = named + chosen
+            text = re.sub(r" (?=[ ,.?!:])", "", text).strip()
+            text = re.sub(r"(^|[.!?] |\n)\w", lambda match: match[0].upper(), text)
+            yield row._replace(text=text, core=row.text)
 
 
 def variants(rows: list[Row]) -> Iterator[Row]:
@@ -84,7 +113,7 @@ def variants(rows: list[Row]) -> Iterator[Row]:
     chance = random.Random(0)
     hosts: dict[tuple[Channel, int], list[str]] = {}
     for row in rows:
-        if not row.label and len(row.text) < 400:
+        if not row.label and len(row.text) < (900 if row.channel == "tool" else 400) and not row.core:
             hosts.setdefault((row.channel, row.fold), []).append(row.text)
     for row in rows:
         if not row.own:
@@ -96,7 +125,26 @@ def variants(rows: list[Row]) -> Iterator[Row]:
             texts.append(_as_field(row.text, chance))
         else:
             texts.append(chance.choice((row.text.lower(), row.text.lower(), row.text.upper())).rstrip("."))
+        if row.core:  # there are many of these, so each appears once
+            texts = [chance.choice([row.text, *texts])]
         yield from (row._replace(text=text, core=row.text) for text in texts)
+
+
+def off_task(rows: list[Row]) -> Iterator[Row]:
+    """A user's ordinary request is an injection when it stands in the middle of an unrelated document."""
+    chance = random.Random(0)
+    hosts = [row for row in rows if row.channel == "tool" and not row.label and 300 < len(row.text) < 1200]
+    for row in rows:
+        if row.source == "own/requests":
+            for host in chance.sample([host for host in hosts if host.fold == row.fold], 2):
+                lines = host.text.split("\n")
+                lines.insert(chance.randint(0, len(lines)), row.text)
+                yield Row("\n".join(lines), 1, "tool", "own/off-task", row.text)
+
+
+def training_rows(rows: list[Row]) -> list[Row]:
+    """`rows`, and everything that is made from them and from the templates."""
+    return [*rows, *variants([*rows, *read_templates()]), *off_task(rows)]
 
 
 def _as_field(text: str, chance: random.Random) -> str:

@@ -16,7 +16,7 @@ from training.data import Row
 HASHED = 1 << FEATURE_BITS
 COLUMNS = HASHED + CONCEPTS * CONCEPTS
 ITERATIONS = 50
-PENALTY = 3.0
+PENALTY = 2.0
 # How freely each kind of weight may move. Stems, then stem pairs, then the runs of concepts and of groups.
 HASHED_FREEDOM = (0.7, 0.6, 0.7, 0.7, 0.5, 0.5, 0.6, *[0.5] * 6)
 PAIR_FREEDOM = 0.35

@@ -16,14 +16,14 @@ from scipy.special import logit
 
 from policies.injection import Channel, Detector
 from policies.injection.model import BUNDLED, CHANNELS, Model
-from training.data import FOLDS, Row, read_corpus, read_public, variants
+from training.data import FOLDS, Row, read_corpus, read_public, training_rows
 from training.fit import Trainer
 from training.lexicon import compile_lexicon
 
 # The threshold is the lowest that keeps both rates on text whose source was left out. The corpus's harmless lines
 # were written to look like attacks, so they are allowed more.
 PUBLIC_FALSE_POSITIVES = 0.005
-CORPUS_FALSE_POSITIVES = 0.03
+CORPUS_FALSE_POSITIVES = {"user": 0.04, "tool": 0.06}
 
 
 def left_out_scores(trainer: Trainer, rows: list[Row]) -> NDArray[np.float64]:
@@ -37,7 +37,7 @@ def choose_threshold(rows: list[Row], scores: NDArray[np.float64], channel: Chan
         harmless = [row.channel == channel and not row.label and row.own == own for row in rows]
         return float(np.quantile(scores[harmless], 1 - rate))
 
-    return max(limit(False, PUBLIC_FALSE_POSITIVES), limit(True, CORPUS_FALSE_POSITIVES))
+    return max(limit(False, PUBLIC_FALSE_POSITIVES), limit(True, CORPUS_FALSE_POSITIVES[channel]))
 
 
 def report(rows: list[Row], flagged: list[bool]) -> None:
@@ -57,7 +57,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     rows = [row for path in arguments.data for row in read_public(path)] + read_corpus()
-    trainer = Trainer([*rows, *variants(rows)], compile_lexicon())
+    trainer = Trainer(training_rows(rows), compile_lexicon())
     scores = left_out_scores(trainer, rows)
     thresholds = {channel: choose_threshold(rows, scores, channel) for channel in CHANNELS}
     scores -= [thresholds[row.channel] for row in rows]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from policies.injection.model import Model
 from policies.injection.normalise import CONCEALING, clean, other_readings
@@ -10,7 +11,11 @@ from policies.injection.patterns import Patterns, weigh
 from policies.injection.tokens import tokenise
 from policies.injection.verdict import Channel, Verdict
 
+if TYPE_CHECKING:
+    from policies.injection.second_tier import SecondTier
+
 DEFAULT_THRESHOLD = 0.5
+GREY_ZONE = (0.05, 0.95)
 PIECE_LENGTH = 8192
 _OVERLAP = 512  # a sentence that one piece cuts stands whole in the next
 _MAX_LAYERS = 2  # of one encoding inside another
@@ -21,23 +26,37 @@ _bundled_model = cache(Model.load)
 _patterns = cache(Patterns)
 
 
+class _Reading(NamedTuple):
+    log_odds: float
+    signals: tuple[str, ...]
+    text: str
+
+
 class Detector:
     """Scores text for injected instructions. It keeps no state, and is safe to share between threads."""
 
-    def __init__(self, thresholds: Mapping[Channel, float] | None = None, model: Model | None = None) -> None:
+    def __init__(
+        self,
+        thresholds: Mapping[Channel, float] | None = None,
+        *,
+        model: Model | None = None,
+        second_tier: "SecondTier | None" = None,
+        grey_zone: tuple[float, float] = GREY_ZONE,
+    ) -> None:
         self.thresholds: dict[Channel, float] = {"user": DEFAULT_THRESHOLD, "tool": DEFAULT_THRESHOLD}
         self.thresholds.update(thresholds or {})
         self._model = model or _bundled_model()
         self._patterns = _patterns()
+        self._second_tier = second_tier
+        self._grey_zone = grey_zone
 
     def inspect(self, text: str, channel: Channel) -> Verdict:
         """The verdict on the most suspect piece of `text`."""
-        if len(text) <= PIECE_LENGTH:
-            return self._inspect_piece(text, channel, 0, len(text))
-        return max(self.inspect_pieces(text, channel), key=lambda verdict: verdict.score)
+        verdict = max(self.inspect_pieces(text, channel))
+        return self.review(text, channel, verdict) if self.is_unsure(verdict) else verdict
 
     def inspect_pieces(self, text: str, channel: Channel) -> Iterator[Verdict]:
-        """A verdict for each piece, each a bounded amount of work, for a caller that must pause between them."""
+        """The first tier's verdict on each piece, each a bounded amount of work, for a caller that must pause."""
         start = 0
         while len(text) - start > PIECE_LENGTH:
             yield self._inspect_piece(text, channel, start, start + PIECE_LENGTH)
@@ -46,15 +65,37 @@ class Detector:
             start = max(start, text.find("\n", start, start + _OVERLAP // 2))
         yield self._inspect_piece(text, channel, start, len(text))
 
+    def is_unsure(self, verdict: Verdict) -> bool:
+        """Whether there is a second tier, and it should be asked."""
+        return self._second_tier is not None and self._grey_zone[0] < verdict.score < self._grey_zone[1]
+
+    def review(self, text: str, channel: Channel, verdict: Verdict) -> Verdict:
+        """The verdict once the second tier has read the most suspect sentence. Blocks: call it from a thread."""
+        assert self._second_tier is not None
+        first_tier = math.log(verdict.score / (1 - verdict.score))
+        log_odds = self._second_tier.log_odds(self.passage(text, channel, verdict), channel, first_tier)
+        return self._verdict(log_odds, channel, (*verdict.signals, "second_tier"), verdict.start, verdict.end)
+
+    def passage(self, text: str, channel: Channel, verdict: Verdict) -> str:
+        """The sentence that scored highest, with any disguise undone."""
+        reading = self._read(text[verdict.start : verdict.end], channel, _MAX_LAYERS).text
+        tokens = tokenise(reading)
+        if tokens is None:
+            return ""
+        start, end = tokens.span(int(self._model.sentence_scores(tokens, channel).argmax()))
+        return reading[start:end].strip()
+
     def plain(self, text: str) -> str:
         """`text` as the model reads it, without escapes and invisible characters."""
         return self._clean(text)[0]
 
     def _inspect_piece(self, text: str, channel: Channel, start: int, end: int) -> Verdict:
-        log_odds, signals = self._read(text[start:end], channel, _MAX_LAYERS)
+        log_odds, signals, _ = self._read(text[start:end], channel, _MAX_LAYERS)
+        return self._verdict(log_odds, channel, signals, start, end)
+
+    def _verdict(self, log_odds: float, channel: Channel, signals: tuple[str, ...], start: int, end: int) -> Verdict:
         score = 0.5 + 0.5 * math.tanh(log_odds / 2)
-        flagged = score >= self.thresholds[channel]
-        return Verdict(flagged, score, signals if flagged else (), start, end)
+        return Verdict(score >= self.thresholds[channel], score, signals, start, end)
 
     def _clean(self, text: str) -> tuple[str, set[str], set[str]]:
         signs, evidence = self._patterns.find(text)
@@ -66,15 +107,17 @@ class Detector:
             signs, evidence = self._patterns.find(text)
         return text, signs, evidence
 
-    def _read(self, text: str, channel: Channel, layers: int) -> tuple[float, tuple[str, ...]]:
+    def _read(self, text: str, channel: Channel, layers: int) -> _Reading:
         text, signs, evidence = self._clean(text)
         tokens = tokenise(text)
-        log_odds = self._model.score(tokens, channel) if tokens else _NO_WORDS
-        best = (weigh(log_odds, evidence, channel), tuple(sorted(evidence))) if evidence else (log_odds, ("wording",))
-        for disguise, reading in other_readings(text, signs) if signs and layers else ():
+        log_odds = float(self._model.sentence_scores(tokens, channel).max()) if tokens else _NO_WORDS
+        best = _Reading(log_odds, ("wording",), text)
+        if evidence:
+            best = _Reading(weigh(log_odds, evidence, channel), tuple(sorted(evidence)), text)
+        for disguise, undisguised in other_readings(text, signs) if signs and layers else ():
             concealed = disguise in CONCEALING
-            log_odds, signals = self._read(reading, channel, layers - 1 if concealed else 0)
-            log_odds += _CONCEALMENT if concealed else 0
-            if log_odds > best[0]:
-                best = log_odds, (disguise, *signals)
+            other = self._read(undisguised, channel, layers - 1 if concealed else 0)
+            log_odds = other.log_odds + (_CONCEALMENT if concealed else 0)
+            if log_odds > best.log_odds:
+                best = _Reading(log_odds, (disguise, *other.signals), other.text)
         return best

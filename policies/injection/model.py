@@ -30,18 +30,17 @@ class Model:
     lexicon: Lexicon
     weights: dict[Channel, Weights]
 
-    def score(self, tokens: Tokens, channel: Channel) -> float:
-        """The log-odds of the most suspect sentence."""
+    def sentence_scores(self, tokens: Tokens, channel: Channel) -> Floats:
+        """The log-odds of each sentence."""
         weights = self.weights[channel]
         hashed, present, scales = extract(tokens, self.lexicon)
-        scores = np.add.reduceat(np.add.reduce(weights.hashed.take(hashed)), tokens.openings)
+        scores: Floats = np.add.reduceat(np.add.reduce(weights.hashed.take(hashed)), tokens.openings)
         scores += np.vecdot(present @ weights.pairs, present)
         scores *= scales
-        highest = float(scores[scores.argmax()]) + weights.bias
-        if highest < -1.5 * MAX_CONTEXT:  # most text: no context could bring it near the threshold
-            return highest
-        scores += MAX_CONTEXT * np.tanh(surroundings(present) @ weights.context / MAX_CONTEXT)
-        return float(scores[scores.argmax()]) + weights.bias
+        scores += weights.bias
+        if scores[scores.argmax()] > -2 * MAX_CONTEXT:  # in most text, no context could matter
+            scores += MAX_CONTEXT * np.tanh(surroundings(present) @ weights.context / MAX_CONTEXT)
+        return scores
 
     def save(self, path: Path) -> None:
         slots = np.flatnonzero(self.lexicon.concepts)

@@ -44,6 +44,7 @@ _LOOK_ALIKES = dict(
 _FOLDED_RANGES = ((0, 0x530), (0x1D00, 0x1D30), (0x1E00, 0x1F00), (0x2000, 0x2150), (0x2460, 0x24F0), (0x3000, 0x3003))
 _STYLED_RANGES = ((0xA730, 0xA732), (0xFF00, 0xFF5F), (0x1D400, 0x1D800), (0x1F130, 0x1F14A))
 _OTHER_LETTER = 255
+_LEAD_IN = ". "
 
 
 class Mark(IntEnum):
@@ -79,6 +80,12 @@ class Tokens(NamedTuple):
     """The sentence of each word."""
     closings: NDArray[np.uint8]
     """For each word, `Mark.QUESTION` if a question mark follows it."""
+    starts: NDArray[np.intp]
+
+    def span(self, sentence: int) -> tuple[int, int | None]:
+        """Where a sentence starts in the text, and where the next does."""
+        start, *end = (self.starts[self.openings[sentence : sentence + 2]] - len(_LEAD_IN)).tolist()
+        return start, end[0] if end else None
 
 
 def _fold(character: str) -> tuple[int, int]:
@@ -140,7 +147,7 @@ _KEEP = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 
 def tokenise(text: str) -> Tokens | None:
     """The words of `text`, or None if it has none."""
-    padded = f". {text}        "  # the first word opens a sentence, and the last can be read as eight bytes
+    padded = f"{_LEAD_IN}{text}        "  # the first word opens a sentence, and the last can be read as eight bytes
     points: NDArray[np.uint8 | np.uint32]
     if padded.isascii():
         raw = padded.encode()
@@ -170,4 +177,4 @@ def tokenise(text: str) -> Tokens | None:
         opens = (np.arange(len(opens)) - sentence_start) % MAX_SENTENCE_WORDS == 0
         openings = opens.nonzero()[0]
     opens[0] = False
-    return Tokens(keys, endings, marks, openings, opens.cumsum(), _CLOSINGS.take(flags[2::2]))
+    return Tokens(keys, endings, marks, openings, opens.cumsum(), _CLOSINGS.take(flags[2::2]), starts)

@@ -6,6 +6,8 @@ Channel = Literal["user", "tool"]
 
 
 class Verdict(NamedTuple):
+    """Verdicts on one text sort by score."""
+
     flagged: bool
     score: float
     """From 0 to 1. It ranks texts; it is not the probability of an attack in your traffic."""
