@@ -9,6 +9,14 @@ TINY_OUTPUT = 32
 """An output limit, in tokens, that has room for a label and no more."""
 
 
+class Stated(NamedTuple):
+    """A request's own thinking fields."""
+
+    type: Any
+    effort: Any
+    budget: Any
+
+
 class Plan(NamedTuple):
     level: Level
     setting: Setting | None
@@ -40,6 +48,14 @@ def settle(family: Family, wanted: Level | None, features: Set[Feature], max_out
     thinks = level != "off" or not family.switches_off
     remove = conflicts & {"sampling", "forced_tool"} if thinks else frozenset()
     return Plan(level, setting if wanted or lowered_by else None, remove, lowered_by)
+
+
+def already_says(family: Family, level: Level, stated: Stated) -> bool:
+    """Whether a request's own fields mean `level` to this family too, so that its exact budget can stand."""
+    setting: Setting | None = getattr(family, level)
+    if setting is None or stated.type not in (None, setting.type) or stated.effort not in (None, setting.effort):
+        return False
+    return stated.budget in (None, setting.budget) or (level != "off" and setting.budget is not None)
 
 
 def is_classification(schema: Any, max_output_tokens: int | None) -> bool:

@@ -7,7 +7,7 @@ from gateway.dialects.document import Path, dig, format_path
 from gateway.dialects.gemini.view import GeminiView
 from gateway.dialects.segments import objects, string
 from gateway.dialects.view import RequestView, ShapeError, whole_number
-from policies.thinking.plan import Plan
+from policies.thinking.plan import Plan, Stated
 from policies.thinking.table import Feature, Level, Setting
 
 _LEVELS: dict[str, Level] = {
@@ -26,6 +26,9 @@ class ThinkingFields(ABC):
     @abstractmethod
     def level(self, view: RequestView) -> Level | None:
         """What the request asks for, if anything."""
+
+    @abstractmethod
+    def stated(self, view: RequestView) -> Stated: ...
 
     @abstractmethod
     def _write(self, view: RequestView, setting: Setting) -> None: ...
@@ -55,6 +58,9 @@ class _Chat(ThinkingFields):
             return "off"
         return _LEVELS.get(string(view.get("reasoning_effort")))
 
+    def stated(self, view: RequestView) -> Stated:
+        return Stated(view.get("thinking", "type"), view.get("reasoning_effort"), view.get("thinking_token_budget"))
+
     def features(self, view: RequestView) -> set[Feature]:
         return super().features(view) | ({"chat_tools"} if view.body.get("tools") else set())
 
@@ -68,6 +74,9 @@ class _Responses(ThinkingFields):
     def level(self, view: RequestView) -> Level | None:
         return _LEVELS.get(string(view.get("reasoning", "effort")))
 
+    def stated(self, view: RequestView) -> Stated:
+        return Stated(None, view.get("reasoning", "effort"), None)
+
     def _write(self, view: RequestView, setting: Setting) -> None:
         _put(view, ("reasoning", "effort") if setting.effort else ("reasoning",), setting.effort)
 
@@ -80,6 +89,9 @@ class _Messages(ThinkingFields):
         if kind == "enabled":
             return _level_of(view.thinking_budget)
         return effort or ("high" if kind == "adaptive" else None)
+
+    def stated(self, view: RequestView) -> Stated:
+        return Stated(view.get("thinking", "type"), view.get("output_config", "effort"), view.thinking_budget or None)
 
     def features(self, view: RequestView) -> set[Feature]:
         found = super().features(view)
@@ -112,6 +124,10 @@ class _Gemini(ThinkingFields):
         if budget is not None:
             return "medium" if (tokens := whole_number(budget)) is None else _level_of(tokens)
         return _LEVELS.get(string(view.get(*self._place(view, "thinkingLevel"))).lower())
+
+    def stated(self, view: RequestView) -> Stated:
+        effort = string(view.get(*self._place(view, "thinkingLevel"))).upper()
+        return Stated(None, effort or None, view.get(*self._place(view, "thinkingBudget")))
 
     def _write(self, view: RequestView, setting: Setting) -> None:
         _put(view, self._place(view, "thinkingBudget"), setting.budget)

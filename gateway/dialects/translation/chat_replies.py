@@ -1,0 +1,170 @@
+"""Reads a Chat reply as a sequence of blocks, which is how Messages and Responses clients expect one."""
+
+import secrets
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from gateway.dialects import exact_json
+from gateway.dialects.dialect import Dialect, count
+from gateway.dialects.document import dig
+from gateway.dialects.segments import objects, string
+from gateway.dialects.sse import Frame
+from gateway.dialects.translation import errors
+from gateway.dialects.translation.base import Translator
+
+Kind = Literal["reasoning", "text", "refusal", "call"]
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    kind: Kind
+    index: int
+    call_id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+class FromChat(Translator):
+    """Blocks go out one at a time. Chat may interleave calls, so whatever follows the first call waits for the end."""
+
+    client: ClassVar[Dialect]
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._request = request
+        self._blocks: list[Block] = []
+        self._calls: dict[Any, Block] = {}
+        self._last_call: Block | None = None
+        self._open: Block | None = None
+        self._sent = 0
+        self._frames: list[Frame] = []
+        self._streaming = self._over = False
+        self._id = self._model = self._finish = ""
+        self._usage: Any = None
+        self._stop_text: Any = None
+
+    def whole(self, body: Any) -> Any:
+        if error := body.get("error"):
+            return errors.error_document(self.client, error)
+        if not body.get("choices"):
+            raise ValueError("the reply has no `choices`")
+        self._identify(body)
+        self._read(body, "message")
+        return self._document()
+
+    def event(self, frame: Frame) -> list[Frame]:
+        if not frame.data or self._over:
+            return []
+        if frame.data.strip() == b"[DONE]":
+            return self._complete()
+        chunk = exact_json.loads_reply(frame.data)
+        if error := chunk.get("error"):
+            self._over = True
+            return errors.error_frames(self.client, error)
+        self._frames = []
+        if not self._streaming and chunk.get("choices"):
+            self._streaming = True
+            self._identify(chunk)
+            self._begin()
+        self._read(chunk, "delta")
+        return self._frames
+
+    def end(self) -> list[Frame]:
+        return self._complete() if self._finish and not self._over else []
+
+    def error(self, status: int, body: bytes) -> bytes:
+        return errors.error_bytes(self.client, status, body)
+
+    @abstractmethod
+    def _document(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _open_block(self, block: Block) -> None: ...
+
+    @abstractmethod
+    def _extend_block(self, block: Block, text: str) -> None: ...
+
+    @abstractmethod
+    def _close_block(self, block: Block) -> None: ...
+
+    @abstractmethod
+    def _conclude(self) -> None: ...
+
+    def _cache_counts(self) -> tuple[int, int]:
+        details = self._usage.get("prompt_tokens_details")
+        read = count(details, "cached_tokens") or count(self._usage, "prompt_cache_hit_tokens")
+        return read, count(details, "cache_write_tokens")
+
+    def _identify(self, body: dict[str, Any]) -> None:
+        # Some servers repeat their ids, and runs are told apart by them.
+        self._id = secrets.token_hex(12)
+        self._model = string(body.get("model")) or self._request["model"]
+
+    def _read(self, body: dict[str, Any], holder: str) -> None:
+        self._usage = body.get("usage") or self._usage
+        for choice in (body.get("choices") or ())[:1]:
+            message = choice.get(holder) or {}
+            self._add_text("reasoning", message.get("reasoning_content") or message.get("reasoning"))
+            content = message.get("content")
+            if isinstance(content, list):
+                content = "".join(string(block.get("text")) for _, block in objects(content))
+            self._add_text("text", content)
+            self._add_text("refusal", message.get("refusal"))
+            for position, call in enumerate(message.get("tool_calls") or ()):
+                self._add_call(position if holder == "message" else call.get("index"), call)
+            if reason := choice.get("finish_reason"):
+                self._finish, self._stop_text = reason, choice.get("stop_reason")
+
+    def _add_text(self, kind: Kind, text: Any) -> None:
+        if text and isinstance(text, str):
+            if not self._blocks or self._blocks[-1].kind != kind:
+                self._blocks.append(Block(kind, len(self._blocks)))
+            self._add(self._blocks[-1], text)
+
+    def _add_call(self, index: Any, call: dict[str, Any]) -> None:
+        call_id, name = string(call.get("id")), string(dig(call, "function", "name"))
+        block = self._last_call if index is None else self._calls.get(index)
+        # Some servers give every call the same index, or none: there a new id starts a call.
+        if block is None or (call_id and name and call_id != block.call_id):
+            block = Block("call", len(self._blocks), call_id or f"call_{secrets.token_hex(12)}")
+            self._blocks.append(block)
+            self._calls[index] = self._last_call = block
+        if name and name != block.name:
+            if block is self._open:
+                raise ValueError("a tool's name went on after its arguments began")
+            block.name += name
+        if arguments := dig(call, "function", "arguments"):
+            self._add(block, arguments if isinstance(arguments, str) else exact_json.dumps_text(arguments))
+
+    def _add(self, block: Block, text: str) -> None:
+        block.pieces.append(text)
+        if block is self._open:
+            self._extend_block(block, text)
+        elif self._streaming and block.index == self._sent and (self._open is None or self._open.kind != "call"):
+            self._advance()
+
+    def _advance(self) -> None:
+        if self._open is not None:
+            self._close_block(self._open)
+        block = self._open = self._blocks[self._sent]
+        self._sent += 1
+        self._open_block(block)
+        if block.pieces:
+            self._extend_block(block, block.text)
+
+    def _complete(self) -> list[Frame]:
+        self._frames, self._over = [], True
+        if self._streaming:
+            while self._sent < len(self._blocks):
+                self._advance()
+            if self._open is not None:
+                self._close_block(self._open)
+            self._conclude()
+        return self._frames
