@@ -1,20 +1,106 @@
 """Where calls go."""
 
-from typing import Annotated
+import re
+from functools import cached_property
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator, model_validator
 
-from gateway.config.section import Section, Word
+from gateway.config.section import Problem, Section, Word, nearest
 from gateway.dialects.dialect import Api
+from policies.thinking.table import Family, Table
+
+_DIALECTS = {
+    "openai": {"chat", "responses", "compaction", "embeddings"},
+    "anthropic": {"messages"},
+    "gemini": {"gemini", "gemini_embeddings"},
+}
+_HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
+
+
+class Timeouts(Section):
+    connect_seconds: float = Field(default=5, gt=0)
+    """To open a connection, TLS included."""
+    first_byte_seconds: float = Field(default=600, gt=0)
+    """From the start of a call to the first byte of its body. A whole response is generated in this time."""
+    stream_first_byte_seconds: float | None = Field(default=None, gt=0)
+    """The same for streams, if it differs. Only a value below `limits.keep_alive_seconds` leaves time to fall back."""
+    silence_seconds: float = Field(default=600, gt=0)
+    """The longest pause within a body."""
+
+
+class Breaker(Section):
+    failures: int = Field(default=5, gt=0)
+    """Failures in a row after which a deployment goes to the end of every fallback list."""
+    cooldown_seconds: float = Field(default=30, gt=0)
+    """How long it stays there before one request tries it again."""
 
 
 class Provider(Section):
     api: Annotated[Api, Word]
     """The API that it speaks."""
     base_url: str
-    """As its SDK takes it: with `/v1` for `openai`, without for the others."""
+    """As its SDK takes it: with `/v1` for `openai`, without for the others. For Azure, the resource's endpoint."""
     api_key: SecretStr | None = None
-    """Without it, the caller's own key is forwarded."""
+    """Without it, the first provider of an API gets the caller's own key, and any other gets none."""
+    dialects: list[Annotated[Literal["chat", "responses"], Word]] | None = Field(default=None, min_length=1)
+    """Narrows `openai`. With `[chat]`, Responses requests are translated."""
+    azure: bool = False
+    """Azure OpenAI: the key goes in `api-key`, and a model's name is a deployment's."""
+    api_version: str | None = Field(default=None, pattern=r"^[\w.-]+$")
+    """Selects Azure's dated API, with the deployment in the URL. Without it, Azure's `v1` API is used."""
+    headers: dict[str, SecretStr] = {}
+    """Sent with every call."""
+    proxy: SecretStr | None = None
+    """The URL of an HTTP proxy."""
+    thinking: str | None = None
+    """The thinking family of all its models, such as `vllm` or `llama.cpp`. By default the model's name decides."""
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+    """When a call is given up."""
+    retries: int = Field(default=0, ge=0, le=10)
+    """Further tries here before falling back. SDKs retry too, and the two multiply."""
+    max_retry_wait_seconds: float = Field(default=8, gt=0)
+    """The longest wait before a retry. A longer `retry-after` leads to the fallback, or is passed on."""
+    breaker: Breaker = Field(default_factory=Breaker)
+    """When one of its models counts as unhealthy."""
+
+    @cached_property
+    def spoken(self) -> frozenset[str]:
+        """The names of the dialects that it takes as they are."""
+        if self.dialects is None:
+            return frozenset(_DIALECTS[self.api])
+        return frozenset({*self.dialects, "embeddings", *(["compaction"] if "responses" in self.dialects else [])})
+
+    @field_validator("base_url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must be a URL that starts with http:// or https://")
+        if parts.query or parts.fragment or parts.username:
+            raise ValueError("must hold no query and no credentials; see `api_key`, `headers` and `api_version`")
+        return parts.geturl().rstrip("/")
+
+    @field_validator("api_key")
+    @classmethod
+    def _check_key(cls, key: SecretStr | None) -> SecretStr | None:
+        text = key.get_secret_value().strip() if key is not None else None
+        if text is not None and not (text and text.isascii() and text.isprintable()):
+            raise ValueError("must be one line of ASCII text, and not empty")
+        return SecretStr(text) if text else None
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        for option in ("dialects", "azure"):
+            if getattr(self, option) and self.api != "openai":
+                raise Problem("is only for `api: openai`", option)
+        if self.api_version and not self.azure:
+            raise Problem("needs `azure: true`", "api_version")
+        for name, value in self.headers.items():
+            if not _HEADER_NAME.fullmatch(name) or not value.get_secret_value().isprintable():
+                raise Problem("must be a header's name with one line of text", "headers", name)
+        return self
 
 
 def _public_apis() -> dict[str, Provider]:
@@ -28,3 +114,31 @@ def _public_apis() -> dict[str, Provider]:
 class ProviderSettings(Section):
     providers: dict[str, Provider] = Field(default_factory=_public_apis)
     """With none: the three public APIs. With any: only those."""
+    thinking_families: dict[str, Family] = {}
+    """How further models set thinking. They are tried before the bundled families, and replace one of their name."""
+
+    @cached_property
+    def thinking_table(self) -> Table:
+        return Table(self.thinking_families)
+
+    @cached_property
+    def default_providers(self) -> dict[str, str]:
+        """By dialect: the first provider that speaks it, or else the first of its API."""
+        last_first = list(reversed(self.providers.items()))
+        by_api = {dialect: name for name, provider in last_first for dialect in _DIALECTS[provider.api]}
+        return by_api | {dialect: name for name, provider in last_first for dialect in provider.spoken}
+
+    @field_validator("providers")
+    @classmethod
+    def _default_if_empty(cls, providers: dict[str, Provider]) -> dict[str, Provider]:
+        return providers or _public_apis()
+
+    @model_validator(mode="after")
+    def _check_providers(self) -> Self:
+        for name, provider in self.providers.items():
+            if "/" in name:
+                raise Problem("a provider's name cannot hold a slash: targets are split there", "providers", name)
+            if provider.thinking and provider.thinking not in (families := self.thinking_table.families):
+                hint = nearest(provider.thinking, families)
+                raise Problem(f"unknown thinking family `{provider.thinking}`; {hint}", "providers", name, "thinking")
+        return self

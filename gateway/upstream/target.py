@@ -13,6 +13,10 @@ class Target(NamedTuple):
     provider: Provider
     model: str
 
+    @property
+    def label(self) -> str:
+        return f"{self.name}/{self.model}"
+
     def hide_key(self, data: bytes) -> bytes:
         """Some providers quote the key in their errors."""
         key = self.provider.api_key
@@ -21,7 +25,10 @@ class Target(NamedTuple):
 
 def first_target(config: Config, dialect: Dialect, model: str = "") -> Target:
     """Where an unrouted request or a side call goes."""
-    for name, provider in config.providers.items():
-        if provider.api == dialect.api:
-            return Target(name, provider, model)
-    raise Refusal("unsupported_route", f"No provider speaks the {dialect.api} API. Add one under `providers`.")
+    name = config.default_providers.get(dialect.name)
+    if name is None:
+        raise Refusal(
+            "unsupported_route",
+            f"No provider speaks the {dialect.api} API. Add one under `providers`, or a route to one that does not.",
+        )
+    return Target(name, config.providers[name], model)

@@ -1,53 +1,57 @@
-"""The connections to providers."""
+"""The connections to providers, and what is known of their health."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import httpx
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
 from gateway.pipeline.exchange import Exchange
+from gateway.upstream.addressing import headers_for, url_for
+from gateway.upstream.connections import Call, Connections
+from gateway.upstream.health import Health
 from gateway.upstream.target import Target
 
 if TYPE_CHECKING:
     from gateway.services import Services
 
-_NOT_FORWARDED = frozenset(
-    b"host connection keep-alive te trailer transfer-encoding upgrade expect content-length content-encoding "
-    b"accept-encoding cookie proxy-authorization".split()
-)
-_CREDENTIALS = (b"authorization", b"x-api-key", b"x-goog-api-key")
-_KEY_HEADERS = {
-    "openai": (b"authorization", "Bearer "),
-    "anthropic": (b"x-api-key", ""),
-    "gemini": (b"x-goog-api-key", ""),
-}
-
 
 class Transport:
     def __init__(self, services: "Services") -> None:
-        self._transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=30))
+        self.health = Health()
 
     async def start(self) -> None:
-        pass
+        self._connections = Connections()
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._connections.aclose()
 
-    async def send(self, exchange: Exchange, target: Target, method: str, path: str, body: bytes) -> httpx.Response:
+    async def send(
+        self,
+        exchange: Exchange,
+        target: Target,
+        method: str,
+        path: str,
+        body: bytes,
+        rewritten: bool = False,
+        first_byte_seconds: float | None = None,
+    ) -> httpx.Response:
         """`path` is percent-encoded and starts with its API's version. Returns when the headers have come."""
-        provider, inbound = target.provider, exchange.inbound
-        headers = [
-            header
-            for header in inbound.raw_headers
-            if header[0] not in _NOT_FORWARDED and not header[0].startswith(b"x-tidegate-")
-        ]
-        if provider.api_key is not None:
-            name, scheme = _KEY_HEADERS[provider.api]
-            headers = [header for header in headers if header[0] not in _CREDENTIALS]
-            headers.append((name, (scheme + provider.api_key.get_secret_value()).encode()))
-        url = provider.base_url.rstrip("/") + (path.removeprefix("/v1") if provider.api == "openai" else path)
-        if inbound.query:
-            url += "?" + inbound.query.decode("latin-1")
-        timeout = {"connect": 10.0, "read": 600.0}
-        request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
-        return await self._transport.handle_async_request(request)
+        provider, timeouts = target.provider, target.provider.timeouts
+        url, address = _parsed(url_for(exchange, target, path, rewritten))
+        call = Call(
+            address,
+            timeouts.connect_seconds,
+            first_byte_seconds or timeouts.first_byte_seconds,
+            timeouts.silence_seconds,
+            provider.proxy.get_secret_value() if provider.proxy else None,
+        )
+        headers = headers_for(exchange, target, rewritten)
+        request = httpx.Request(method, url, headers=headers, stream=httpx.ByteStream(body), extensions={"call": call})
+        return await self._connections.handle_async_request(request)
+
+
+@lru_cache(maxsize=256)
+def _parsed(url: str) -> tuple[httpx.URL, URL]:
+    parsed = httpx.URL(url)
+    return parsed, URL(str(parsed), encoded=True)
