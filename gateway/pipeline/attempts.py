@@ -1,23 +1,67 @@
 """Which target is tried next."""
 
+import asyncio
+import random
 from typing import TYPE_CHECKING
 
+from gateway.dialects.translation.bridges import can_carry
 from gateway.pipeline.attempt import Attempt, Reason
 from gateway.pipeline.exchange import Exchange
+from gateway.upstream.failures import may_pass, may_work_elsewhere, retry_after
 from gateway.upstream.target import Target
 
 if TYPE_CHECKING:
     from gateway.services import Services
 
+FIRST_BACKOFF_SECONDS = 0.25
+
 
 class Attempts:
     def __init__(self, services: "Services", exchange: Exchange, targets: list[Target]) -> None:
-        self._targets = iter(targets)
+        self._health = services.upstream.health
+        self._exchange = exchange
+        self._untried = list(targets)
+        self._retries = 0
 
     def first(self) -> Target:
-        return next(self._targets)
+        if len(self._untried) == 1:
+            return self._untried.pop()
+        preferred = self._untried[0]
+        # With no target that can carry the request, the first one's translation says why.
+        return self._next() or preferred
 
     async def after(self, failed: Attempt) -> tuple[Target, Reason] | None:
         """Asked only while the client has seen nothing. It may wait."""
-        target = next(self._targets, None)
-        return (target, "fallback") if target else None
+        if (wait := self._wait_to_retry(failed)) is not None:
+            self._retries += 1
+            await asyncio.sleep(wait)
+            return failed.target, "retry"
+        if may_work_elsewhere(failed) and (target := self._next()):
+            self._retries = 0
+            self._exchange.flag("fallback", away_from=failed.target.label)
+            return target, "fallback"
+        return None
+
+    def _next(self) -> Target | None:
+        """The first healthy target. One that is not healthy is still better than none."""
+        untried, exchange = self._untried, self._exchange
+        while untried:
+            target = untried.pop(next((index for index, each in enumerate(untried) if self._health.admit(each)), 0))
+            if exchange.dialect.name in target.provider.spoken or can_carry(exchange.dialect, exchange.request):
+                return target
+        return None
+
+    def _wait_to_retry(self, failed: Attempt) -> float | None:
+        provider = failed.target.provider
+        if self._retries >= provider.retries or self._exchange.observing or not may_pass(failed):
+            return None
+        asked = retry_after(failed)
+        if asked is None and self._untried and self._health.is_resting(failed.target):
+            return None
+        backoff = random.uniform(0.5, 1) * min(
+            FIRST_BACKOFF_SECONDS * 2**self._retries, provider.max_retry_wait_seconds
+        )
+        if asked is None:
+            return backoff
+        # Callers that were all told the same time must not all come back at it.
+        return asked + backoff / 2 if asked <= provider.max_retry_wait_seconds else None

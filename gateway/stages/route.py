@@ -1,10 +1,47 @@
+from typing import TYPE_CHECKING
+
+from gateway.config.policy import Policy
+from gateway.config.root import Config
 from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
+from gateway.upstream.routing.decision import THINKING_HEADER, Decision
+from gateway.upstream.routing.router import Router
 from gateway.upstream.target import first_target
+
+if TYPE_CHECKING:
+    from gateway.services import Services
 
 
 class Route(Stage):
+    """Chooses the targets, in order, and the thinking level."""
+
     name = "route"
 
+    def __init__(self, services: "Services", config: Config) -> None:
+        super().__init__(services, config)
+        self._routers = self.per_policy(lambda policy: Router(config, policy))
+        self._has_say = self.per_policy(_has_say)
+
     async def on_request(self, exchange: Exchange) -> None:
-        exchange.targets = [first_target(self.config, exchange.dialect, exchange.request.model)]
+        policy = exchange.caller.policy
+        if (
+            not self._has_say[policy]
+            and THINKING_HEADER not in exchange.inbound.headers
+            and "route" not in exchange.recalled
+        ):
+            target = first_target(self.config, exchange.dialect, exchange.request.model)
+            if exchange.dialect.name in target.provider.spoken:
+                exchange.targets = [target]
+                return
+        try:
+            await Decision(self.services, self._routers[policy], exchange).make()
+        except Refusal as refusal:
+            if refusal.code != "not_permitted":
+                raise
+            exchange.refuse(refusal)
+            exchange.targets = [first_target(self.config, exchange.dialect, exchange.request.model)]
+
+
+def _has_say(policy: Policy) -> bool:
+    return bool(policy.routes) or policy.models is not None or policy.thinking != "keep"

@@ -1,9 +1,47 @@
-from gateway.config.policy import Policy
+from gateway.dialects.translation.thinking import THINKING_FIELDS
+from gateway.dialects.view import ShapeError
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
+from gateway.stages.translate import report_dropped
+from policies.thinking.plan import already_says, settle
+from policies.thinking.table import Family, Level
 
 
 class Thinking(Stage):
+    """Says the level that `route` chose, or the client's own, in the terms of the model that is really called."""
+
     name = "thinking"
 
-    def applies(self, policy: Policy) -> bool:
-        return False
+    async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
+        level: Level | None = "off" if attempt.reason == "side" else exchange.scratch.get("thinking")
+        untouched = attempt.translator is None and attempt.target.model == exchange.request.model
+        if (level is None and untouched) or attempt.dialect.name not in THINKING_FIELDS:
+            return
+        try:
+            self._set(exchange, attempt, level)
+        except ShapeError as error:
+            raise Refusal("invalid_request", f"The request body cannot be used: {error}.") from None
+
+    def _set(self, exchange: Exchange, attempt: Attempt, chosen: Level | None) -> None:
+        request, fields, family = attempt.request, THINKING_FIELDS[attempt.dialect.name], self._family(attempt)
+        wanted = chosen or THINKING_FIELDS[exchange.dialect.name].level(exchange.request)
+        as_written = chosen is None and attempt.translator is None
+        if family is None:
+            if wanted and not as_written and attempt.reason != "side":
+                exchange.flag("thinking_unknown_model", model=attempt.target.label, wanted=wanted)
+            return
+        plan = settle(family, wanted, fields.features(request), request.max_output_tokens)
+        if wanted and as_written and not plan.lowered_by and already_says(family, wanted, fields.stated(request)):
+            plan = plan._replace(setting=None)
+        attempt.details[self.name] = {"level": plan.level, "wanted": wanted}
+        if plan.lowered_by:
+            exchange.flag("thinking_lowered", wanted=wanted, because=plan.lowered_by)
+        report_dropped(exchange, set(fields.apply(request, plan)))
+
+    def _family(self, attempt: Attempt) -> Family | None:
+        provider, table = attempt.target.provider, self.config.thinking_table
+        return (
+            table.families[provider.thinking] if provider.thinking else table.find(provider.api, attempt.target.model)
+        )

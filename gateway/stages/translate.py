@@ -1,9 +1,62 @@
+import re
+
 from gateway.config.policy import Policy
+from gateway.dialects.document import Document
+from gateway.dialects.translation.bridges import BRIDGES, carry
+from gateway.dialects.translation.carrying import OWN_MARK, Untranslatable
+from gateway.dialects.translation.homecoming import remove_own_marks
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
+from gateway.upstream.target import Target
+
+DROPPED_HEADER = "x-tidegate-dropped"
+
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 
 
 class Translate(Stage):
+    """Rewrites the request for a target that does not speak the client's dialect."""
+
     name = "translate"
 
     def applies(self, policy: Policy) -> bool:
-        return False
+        return bool(policy.routes) or any(provider.dialects for provider in self.config.providers.values())
+
+    async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
+        exchange.headers.pop(DROPPED_HEADER, None)
+        if exchange.dialect.name not in attempt.target.provider.spoken:
+            self._translate(exchange, attempt)
+        elif OWN_MARK.encode() in exchange.request.document.to_bytes() and remove_own_marks(attempt.request):
+            report_dropped(exchange, {"unsigned_thinking"})
+
+    def _translate(self, exchange: Exchange, attempt: Attempt) -> None:
+        client, request, bridge = exchange.dialect, attempt.request, BRIDGES[exchange.dialect.name]
+        try:
+            carried = carry(client, request)
+        except Untranslatable as error:
+            raise Refusal(
+                "unsupported_route",
+                f"`{attempt.target.label}` needs this {client.name} request translated to {bridge.target.name}, and "
+                f"{error}. Leave that out, or use a model whose provider speaks {client.name}.",
+            ) from None
+        if "max_tokens" in carried.body and _is_openais_own(attempt.target):
+            carried.body["max_completion_tokens"] = carried.body.pop("max_tokens")
+        attempt.hide_usage = request.ask_for_usage()
+        attempt.translator = bridge.replies(request.body)
+        attempt.dialect, attempt.request = bridge.target, bridge.target.view(Document(carried.body))
+        attempt.details[self.name] = {"from": client.name, "to": bridge.target.name}
+        report_dropped(exchange, carried.dropped)
+
+
+def report_dropped(exchange: Exchange, names: set[str]) -> None:
+    if names:
+        exchange.flag("dropped_fields", fields=sorted(names))
+        earlier = filter(None, exchange.headers.get(DROPPED_HEADER, "").split(","))
+        exchange.headers[DROPPED_HEADER] = ",".join(sorted({*earlier, *names}))
+
+
+def _is_openais_own(target: Target) -> bool:
+    """OpenAI's reasoning models refuse `max_tokens`, and many compatible servers know nothing else."""
+    return target.provider.api == "openai" and (target.provider.azure or bool(_OPENAI_MODEL.match(target.model)))

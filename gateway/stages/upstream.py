@@ -5,6 +5,8 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import AttemptFailed
 from gateway.pipeline.stage import Stage
 from gateway.upstream.bodies import failure_of, read_body
+from gateway.upstream.failures import is_the_deployments_fault, retry_after
+from gateway.upstream.routing.memo import remember_answer
 
 _MAX_ERROR_BYTES = 2**20
 
@@ -17,19 +19,21 @@ class Upstream(Stage):
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
         request, target = attempt.request, attempt.target
         attempt.hide_usage |= request.ask_for_usage() and attempt.translator is None
-        client_path = exchange.inbound.path
         if attempt.reason == "side":
-            client_path = "/v1beta/models/-:generateContent"
+            client_path, patience = "/v1beta/models/-:generateContent", exchange.scratch.get("side_call_seconds")
         else:
-            exchange.headers["x-tidegate-model"] = f"{target.name}/{target.model}"
+            client_path = exchange.inbound.path
+            patience = target.provider.timeouts.stream_first_byte_seconds if request.stream else None
+            exchange.headers["x-tidegate-model"] = target.label
         path = attempt.dialect.upstream_path(request, client_path)
+        rewritten = attempt.reason == "side" or attempt.translator is not None
         try:
             with exchange.client:
                 attempt.may_be_billed = True
                 attempt.response = response = await self.services.upstream.send(
-                    exchange, target, "POST", path, request.document.to_bytes()
+                    exchange, target, "POST", path, request.document.to_bytes(), rewritten, patience
                 )
-                if not response.is_success:
+                if not 200 <= response.status_code < 300:
                     attempt.may_be_billed = False
                     body = await read_body(response, _MAX_ERROR_BYTES)
                     raise AttemptFailed("status", f"The provider `{target.name}` answered {attempt.status}.", body)
@@ -37,3 +41,13 @@ class Upstream(Stage):
             failure = failure_of(error, target.name)
             attempt.may_be_billed &= failure.kind != "connect"
             raise failure from error
+
+    async def after_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
+        if "route" not in exchange.scratch or attempt.reason == "side":
+            return
+        health = self.services.upstream.health
+        if attempt.failure is None and attempt.reply.complete:
+            health.succeeded(attempt.target)
+            remember_answer(exchange, attempt)
+        elif attempt.failure is not None and is_the_deployments_fault(attempt):
+            health.failed(attempt.target, retry_after(attempt))

@@ -1,14 +1,88 @@
-"""What a policy's allow-list of models means for side calls."""
+"""What a policy's routes and its allow-list of models mean for side calls."""
 
+import re
+from typing import Any
+from urllib.parse import quote, unquote
+
+from gateway.dialects import exact_json
+from gateway.dialects.document import Document, dig
+from gateway.dialects.segments import objects, string
 from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
+from gateway.upstream.routing.router import Router
 from gateway.upstream.target import Target
+
+_MODEL_IN_PATH = re.compile(r"(?<=/models/)[^/]+(?=:countTokens$)")
 
 
 def visible_models(exchange: Exchange, target: Target, listing: bytes) -> bytes:
-    """A provider's model list as this caller may see it."""
-    return listing
+    """A provider's model list as this caller may see it, with the names that its routes define."""
+    if not listing or not _restricts(exchange):
+        return listing
+    router, document = Router(exchange.config, exchange.policy), Document(_parsed(listing), listing)
+    body, aliases = document.root, router.aliases(exchange.dialect)
+
+    def is_visible(entry: Any) -> bool:
+        name = _name_of(entry)
+        return name in aliases or router.allows(target._replace(model=name))
+
+    lists = [key for key in ("data", "models") if isinstance(dig(body, key), list)]
+    if not lists and not is_visible(body):
+        raise Refusal("not_permitted", "This key may not use that model. The model list shows those that it may.")
+    for key in lists:
+        entries = [entry for _, entry in objects(body[key]) if is_visible(entry)]
+        if not (body.get("has_more") or body.get("nextPageToken")):
+            listed = set(map(_name_of, entries))
+            entries += [_entry(target.provider.api, alias) for alias in aliases if alias not in listed]
+        if entries != body[key]:
+            document.set((key,), entries)
+    return document.to_bytes()
 
 
 def counting_request(exchange: Exchange, target: Target, path: str, body: bytes) -> tuple[Target, str, bytes]:
-    """Where a token count goes, and with which model's name."""
-    return target, path, body
+    """Where a token count goes, and with which model's name: the first target that a rule for the model has."""
+    if not exchange.policy.routes and not _restricts(exchange):
+        return target, path, body
+    document, in_path, dialect = Document(_parsed(body), body), _MODEL_IN_PATH.search(path), exchange.dialect
+    model = unquote(in_path[0]) if in_path else string(dig(document.root, "model"))
+    if not model:
+        return target, path, body
+    router = Router(exchange.config, exchange.policy)
+    candidates = router.candidates(model, dialect)
+    # A count has no run and no task to judge, so the rule that needs neither comes first.
+    choice = next((each for each in candidates if each.when is None), None)
+    choice = choice or next((each for each in candidates if each.is_alias), router.unrouted)
+    counter = next(
+        (each for each in router.targets(choice, model, dialect) if dialect.name in each.provider.spoken), None
+    )
+    if counter is None:
+        raise Refusal("unsupported_route", f"`{model}` is served by translation, and its provider counts no tokens.")
+    if in_path:
+        path = path[: in_path.start()] + quote(counter.model, safe="@") + path[in_path.end() :]
+    elif counter.model != model:
+        document.set(("model",), counter.model)
+    return counter, path, document.to_bytes()
+
+
+def _restricts(exchange: Exchange) -> bool:
+    policy = exchange.policy
+    return not exchange.observing and (policy.models is not None or bool(policy.routes))
+
+
+def _parsed(raw: bytes) -> Any:
+    try:
+        return exact_json.loads(raw)
+    except exact_json.JsonError:
+        return None
+
+
+def _name_of(entry: Any) -> str:
+    return string(dig(entry, "id")) or string(dig(entry, "name")).removeprefix("models/")
+
+
+def _entry(api: str, alias: str) -> dict[str, Any]:
+    if api == "gemini":
+        return {"name": f"models/{alias}", "displayName": alias, "supportedGenerationMethods": ["generateContent"]}
+    if api == "anthropic":
+        return {"type": "model", "id": alias, "display_name": alias, "created_at": "1970-01-01T00:00:00Z"}
+    return {"id": alias, "object": "model", "created": 0, "owned_by": "tidegate"}

@@ -1,0 +1,65 @@
+"""The values that a rule's condition reads, each worked out only if one does."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from budgets.tokens import likely_tokens
+from gateway.dialects.clients import is_from_the_user
+from gateway.dialects.dialect import Dialect
+from gateway.dialects.view import RequestView
+from policies.routing.complexity import estimate
+from policies.thinking.plan import is_classification
+
+_SECRET_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key", "x-tidegate-key", "cookie")
+
+
+@dataclass
+class Facts(Mapping[str, Any]):
+    request: RequestView
+    dialect: Dialect
+    size: int
+    headers: Mapping[str, str]
+    key: Mapping[str, Any]
+    known: dict[str, Any] = field(default_factory=dict)
+    """Starts with what the request alone cannot tell: the `run` values."""
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.known:
+            self.known[name] = _READERS[name](self)
+        return self.known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_READERS | self.known)
+
+    def __len__(self) -> int:
+        return len(_READERS | self.known)
+
+    @property
+    def task(self) -> str:
+        """What the user last wrote, without the reminders that an agent adds to it."""
+        message = next((each for each in reversed(self.request.messages) if is_from_the_user(each)), None)
+        texts = [text.value for text in message.texts if text.channel == "user"] if message else []
+        return "\n".join(text for text in texts if not text.lstrip().startswith("<system-reminder>"))
+
+
+_READERS: dict[str, Callable[[Facts], Any]] = {
+    "request.model": lambda facts: facts.request.model,
+    "request.dialect": lambda facts: facts.dialect.name,
+    "request.stream": lambda facts: facts.request.stream,
+    "request.bytes": lambda facts: facts.size,
+    "request.input_tokens": lambda facts: likely_tokens(facts.size),
+    "request.max_output_tokens": lambda facts: facts.request.max_output_tokens or 0,
+    "request.messages": lambda facts: len(facts.request.messages),
+    "request.tools": lambda facts: [tool.name for tool in facts.request.tool_definitions],
+    "request.images": lambda facts: sum(message.content.media for message in facts.request.messages),
+    "request.structured": lambda facts: facts.request.output_schema is not None,
+    "request.classification": lambda facts: is_classification(
+        facts.request.output_schema, facts.request.max_output_tokens
+    ),
+    "request.complexity": lambda facts: estimate(facts.task),
+    "request.headers": lambda facts: {
+        name: value for name, value in facts.headers.items() if name not in _SECRET_HEADERS
+    },
+    "key": lambda facts: facts.key,
+}
