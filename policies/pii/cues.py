@@ -58,6 +58,8 @@ _PAIRS = {
     ("tax", "identification"): Cue.GOV_ID,
     ("national", "id"): Cue.GOV_ID,
     ("national", "identification"): Cue.GOV_ID,
+    ("national", "identity"): Cue.GOV_ID,
+    ("identity", "document"): Cue.GOV_ID,
     ("identity", "card"): Cue.GOV_ID,
     ("id", "card"): Cue.GOV_ID,
     ("contact", "number"): Cue.PHONE,

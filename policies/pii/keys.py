@@ -20,7 +20,7 @@ _SHAPES = (
     r"SG\.[\w-]{16,}\.[\w-]{16,}|(?:SK|key-)[0-9a-f]{32}(?!\w)|[0-9a-f]{32}-us[0-9]{1,2}(?!\w)",  # mail and SMS
     r"(?:hf|gsk|r8|npm|shp(?:at|ss|ca|pa)|lin_api|sbp|ntn|secret|do[opr]_v1|pplx|xai|tvly|fw)[_-][A-Za-z0-9]{28,}",
     r"(?:pypi-Ag|nvapi-|dckr_pat_|glsa_|glc_|lsv2_|pcsk_|sb_secret_|sq0(?:atp|csp)-|PMAK-|ATATT|xkeysib-)[\w=-]{20,}",
-    r"(?:hv[sb]\.|dp\.(?:pt|st)\.|AGE-SECRET-KEY-1|y[0-3]_[A_]|AQVN)[\w-]{24,}|dapi[0-9a-f]{32}",
+    r"(?:hv[sb]\.|sl\.(?:u\.)?|dp\.(?:pt|st)\.|AGE-SECRET-KEY-1|y[0-3]_[A_]|AQVN)[\w-]{24,}|dapi[0-9a-f]{32}",
     r"[MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,38}(?![\w-])",  # Discord
 )
 _KEY = re.compile("|".join(_SHAPES), re.ASCII)

@@ -55,7 +55,8 @@ class NameModel:
         labels = json.loads(config.read_bytes()).get("id2label", {})
         names = [labels[str(index)].upper() for index in range(len(labels))]
         self._types = [_TYPES.get(re.sub("^[BIESLU]-|_", "", name), "") for name in names]
-        if not any(self._types):
+        self.types = set(self._types) - {""} | ({"ADDRESS"} if "LOCATION" in self._types else set())
+        if not self.types:
             raise ValueError(f"the PII model {source!r} has no label for names or places, only {names}")
         settings = Tokenizer.from_file(tokenizer)
         settings.padding = settings.truncation = None
