@@ -1,17 +1,145 @@
-"""Tool calls that wait for a person."""
+"""Keeps approvals in the shared store, so that any process can hold a call and any other can decide on it."""
 
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from budgets.storage.errors import StateUnavailable
+from gateway.approvals.records import Approval, Question
+from gateway.state.store import Entry
 
 if TYPE_CHECKING:
     from gateway.services import Services
 
+POLL_SECONDS = 0.2
+KEPT_SECONDS = 24 * 3600
+"""How long a record can be read after its time is up."""
+COLLECTION_SECONDS = 3600
+"""How long a decision waits for the retry of a client that has left."""
+
+_ALL, _PENDING = "approvals", "approvals:pending"
+
+
+class UnknownApproval(LookupError):
+    pass
+
+
+class NotPending(Exception):
+    def __init__(self, approval: Approval) -> None:
+        by = f" by {approval.decided_by}" if approval.decided_by else ""
+        super().__init__(f"Approval {approval.id} is no longer pending: it was {approval.status}{by}.")
+
 
 class Approvals:
     def __init__(self, services: "Services") -> None:
-        self._services = services
+        self._store = services.store
+        self._cipher = services.cipher
 
     async def start(self) -> None:
         pass
 
     async def close(self) -> None:
         pass
+
+    async def ask(self, fingerprint: str, question: Question, timeout: float) -> tuple[Approval, bool]:
+        """The open approval with this fingerprint, or a new one; and whether it is new."""
+        pointer = f"approval-of:{fingerprint}"
+        while True:
+            known = await self._store.get(pointer)
+            if known and (approval := await self.find(known.decode())) and approval.is_open:
+                return approval, False
+            now = time.time()
+            approval = Approval(f"ap_{secrets.token_hex(8)}", question, now, now + timeout)
+            await self._store.put(_key(approval.id), self._seal(approval), _lifetime(approval))
+            if await self._store.swap(pointer, known, approval.id.encode(), _lifetime(approval)):
+                for index, stale in ((_ALL, now - KEPT_SECONDS), (_PENDING, now)):
+                    await self._store.trim(index, below=stale)
+                await self._store.add(_ALL, Entry(approval.id, now))
+                await self._store.add(_PENDING, Entry(approval.id, approval.expires_at))
+                return approval, True
+            await self._store.delete(_key(approval.id))
+
+    async def find(self, approval_id: str) -> Approval | None:
+        return self._open(approval_id, await self._store.get(_key(approval_id)))
+
+    async def listing(self, pending_only: bool, limit: int, offset: int = 0) -> list[Approval]:
+        """Pending ones with the most urgent first, or all with the newest first."""
+        if pending_only:
+            entries = await self._store.entries(_PENDING, low=time.time(), limit=limit, offset=offset)
+        else:
+            entries = await self._store.entries(_ALL, limit=limit, offset=offset, reverse=True)
+        found = filter(None, await self._find_many([entry.member for entry in entries]))
+        return [approval for approval in found if not pending_only or approval.status == "pending"]
+
+    async def decide(self, approval_id: str, approve: bool, by: str, reason: str) -> Approval:
+        def decided(approval: Approval) -> Approval:
+            if approval.status != "pending":
+                raise NotPending(approval)
+            now = time.time()
+            approval = replace(approval, decided_by=by, decided_at=now, reason=reason)
+            return replace(approval, decision="approved" if approve else "denied", expires_at=now + COLLECTION_SECONDS)
+
+        return await self._change(approval_id, decided)
+
+    async def wait(self, approvals: Sequence[Approval]) -> list[Approval]:
+        """Their state once all are approved, or as soon as one cannot be. Silence, the store's included, expires."""
+        current = list(approvals)
+        while (statuses := {approval.status for approval in current}) <= {"pending", "approved"}:
+            if "pending" not in statuses:
+                break
+            await asyncio.sleep(POLL_SECONDS)
+            with contextlib.suppress(StateUnavailable):
+                latest = await self._find_many([approval.id for approval in current])
+                current = [new or replace(old, decision="withdrawn") for old, new in zip(current, latest, strict=True)]
+        return current
+
+    async def collect(self, approval_id: str) -> bool:
+        """Uses the decision up. Of several requests that wait for it, one alone is told True."""
+
+        def collected(approval: Approval) -> Approval:
+            if approval.collected:
+                raise NotPending(approval)
+            return replace(approval, collected=True)
+
+        with contextlib.suppress(NotPending, UnknownApproval):
+            return bool(await self._change(approval_id, collected))
+        return False
+
+    async def withdraw(self, approval_id: str) -> None:
+        """Takes a question back, if nobody has answered it."""
+        with contextlib.suppress(UnknownApproval):
+            await self._change(
+                approval_id, lambda each: replace(each, decision="withdrawn") if each.status == "pending" else each
+            )
+
+    async def _change(self, approval_id: str, change: Callable[[Approval], Approval]) -> Approval:
+        while True:
+            sealed = await self._store.get(_key(approval_id))
+            if (approval := self._open(approval_id, sealed)) is None:
+                raise UnknownApproval(approval_id)
+            approval = change(approval)
+            if await self._store.swap(_key(approval_id), sealed, self._seal(approval), _lifetime(approval)):
+                await self._store.remove(_PENDING, approval_id)
+                return approval
+
+    async def _find_many(self, ids: list[str]) -> list[Approval | None]:
+        return list(map(self._open, ids, await self._store.get_many(list(map(_key, ids))))) if ids else []
+
+    def _seal(self, approval: Approval) -> bytes:
+        return self._cipher.seal(approval.to_bytes(), _key(approval.id))
+
+    def _open(self, approval_id: str, sealed: bytes | None) -> Approval | None:
+        plain = sealed and self._cipher.open(sealed, _key(approval_id))
+        return Approval.from_bytes(plain) if plain else None
+
+
+def _key(approval_id: str) -> str:
+    return f"approval:{approval_id}"
+
+
+def _lifetime(approval: Approval) -> float:
+    return max(approval.expires_at - time.time(), 0) + KEPT_SECONDS

@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_va
 
 from budgets.storage.redis_url import RedisUrl
 from gateway.config.budgets import BudgetSettings, check_budgets
+from gateway.config.context import check_context
 from gateway.config.keys import KeySettings, check_keys
 from gateway.config.limits import Limits
 from gateway.config.observability import ObservabilitySettings
@@ -16,6 +17,7 @@ from gateway.config.policy import DEFAULT, Policy, inherit
 from gateway.config.providers import ProviderSettings
 from gateway.config.routes import check_routes
 from gateway.config.section import ConfigPath
+from gateway.config.tools import check_tools
 from gateway.config.webhooks import WebhookSettings
 
 _SQLITE = "sqlite:///"
@@ -80,6 +82,6 @@ class Config(ObservabilitySettings, WebhookSettings, BudgetSettings, KeySettings
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
-        for check in (check_keys, check_routes, check_budgets):
+        for check in (check_keys, check_routes, check_budgets, check_tools, check_context):
             check(self)
         return self

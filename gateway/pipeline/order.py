@@ -14,12 +14,12 @@ from gateway.stages.screen import Screen
 from gateway.stages.scrub import Scrub
 from gateway.stages.settle import Settle
 from gateway.stages.thinking import Thinking
-from gateway.stages.tool_policy import ToolPolicy
+from gateway.stages.tool_policy import HostedTools, ToolPolicy
 from gateway.stages.translate import Translate
 from gateway.stages.upstream import Upstream
 from gateway.stages.validate import Validate
 
-REQUEST = (Authenticate, Validate, Identify, Screen, LoopGuard, Context, Mask, Route)
+REQUEST = (Authenticate, Validate, Identify, Screen, LoopGuard, HostedTools, Context, Mask, Route)
 ATTEMPT = (FreezeVolatile, Translate, Thinking, CacheGuard, Reserve, Upstream)
 ALWAYS = Settle
 REPLY = (Mask, ToolPolicy, OutputContract, Scrub)

@@ -1,9 +1,99 @@
+import json
+
 from gateway.config.policy import Policy
-from gateway.pipeline.stage import Stage
+from gateway.dialects import exact_json
+from gateway.dialects.reply import Part
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
+from gateway.pipeline.stage import Stage, Watcher
+from gateway.stages.corrections import ask_again, is_final_answer
+from policies.output.contracts import check_answer, strip_fence
+from policies.schemas import Schema, UnusableSchema, schema_from_json
+
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens")
+_DECLINED = ("refusal", "content_filter", "safety", "prohibited_content", "blocklist", "spii", "recitation")
 
 
 class OutputContract(Stage):
+    """Checks a final answer against the request's JSON Schema and the policy's."""
+
     name = "output_contract"
 
     def applies(self, policy: Policy) -> bool:
-        return False
+        return policy.output.effective_action != "off"
+
+    def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher | None:
+        documents = (exchange.request.output_schema, exchange.policy.output.json_schema)
+        if documents == (None, None):
+            return None
+        exchange.stage, schemas = self.name, []
+        for document in filter(None, documents):
+            try:
+                schemas.append(schema_from_json(exact_json.dumps(document)))
+            except UnusableSchema:
+                exchange.flag("schema_unusable")
+        return _Contract(exchange, attempt, schemas)
+
+
+class _Contract(Watcher):
+    def __init__(self, exchange: Exchange, attempt: Attempt, schemas: list[Schema]) -> None:
+        self._exchange, self._attempt, self._schemas = exchange, attempt, schemas
+        self._settings = exchange.policy.output
+        self._is_bare: dict[Part, bool] = {}
+        self._answers: dict[Part, str] = {}
+        self.holds_all = self._settings.retries > 0
+
+    def feed(self, part: Part, text: str) -> int:
+        """JSON streams on. Any other text is held, since a fence can be taken off only when it is whole."""
+        if part.kind != "text":
+            return part.length
+        if part not in self._is_bare and (opening := text.lstrip()):
+            self._is_bare[part] = opening[0] in "{["
+        return part.length if self._is_bare.get(part) else 0
+
+    def close(self, part: Part) -> None:
+        if self._is_bare.get(part) is not False:
+            return
+        start, end = strip_fence(part.text)
+        if end - start < part.length and not check_answer(part.text[start:end]):
+            self._answers[part] = part.text[start:end]
+            self._exchange.flag("fence_stripped")
+            part.replacements = [edit for edit in part.replacements if edit[1] > start and edit[0] < end]
+            for around in ((0, start), (end, part.length)):
+                part.replace(*around, "")
+
+    async def finish(self) -> None:
+        exchange, reply = self._exchange, self._attempt.reply
+        declined = reply.finish_reason.lower() in _DECLINED or any(part.kind == "refusal" for part in reply.parts)
+        if not is_final_answer(reply) or (declined and not reply.text):
+            return
+        choices = sorted({part.choice for part in reply.parts}) or [0]
+        if not (problems := next(filter(None, map(self._problems, choices)), None)):
+            return
+        exchange.flag("output_invalid", problems=len(problems))
+        if self._settings.effective_action == "block":
+            self._refuse("; ".join(problems))
+
+    def _problems(self, choice: int) -> list[str]:
+        reply, messages = self._attempt.reply, self._exchange.request.messages
+        parts = [part for part in reply.parts if part.kind == "text" and part.choice == choice]
+        parts = parts[-1:] if reply.used_hosted_tools else parts  # The model talks while the provider's tools run.
+        prefill = messages[-1].texts if messages and messages[-1].role == "assistant" else []
+        opening = "".join(text.value for text in prefill)
+        # Masked values are put back and found ones redacted, so either side of those edits may be the valid one.
+        problems = check_answer(opening + "".join(self._answers.get(part, part.text) for part in parts), self._schemas)
+        if problems and any(part.replacements for part in parts):
+            return check_answer(opening + "".join(part.final_text for part in parts), self._schemas) and problems
+        return problems
+
+    def _refuse(self, problems: str) -> None:
+        exchange, settings = self._exchange, self._settings
+        if self._attempt.reply.finish_reason.lower() in _CUT_OFF:
+            problems += " (it was cut off at the output limit)"
+        note = f"Your answer was refused: {problems}. Answer again with the corrected JSON and nothing else."
+        if settings.json_schema:
+            note += f" It must fit this JSON Schema: {json.dumps(settings.json_schema, ensure_ascii=False)}"
+        corrections = ask_again(exchange, self._attempt, settings.retries, {}, note)
+        advice = "Send the request again, loosen the schema, or raise `output.retries`."
+        exchange.refuse(Refusal("output_invalid", f"The answer breaks its contract{corrections}: {problems}. {advice}"))

@@ -47,6 +47,11 @@ class Edits:
         """Leaves messages out, with what was inserted after them so far. A replacement is inserted afterwards."""
         for segment in segments if self._enforcing else ():
             self._record.set(_DROPPED + self._anchor(segment), True)
+            self.clear_after(segment)
+
+    def clear_after(self, segment: Segment) -> None:
+        """Takes back what was inserted after a message."""
+        if self._enforcing:
             self._record.set(_AFTER + self._anchor(segment), None)
 
     def is_dropped(self, segment: Segment) -> bool:

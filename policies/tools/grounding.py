@@ -1,7 +1,7 @@
 """Decides whether a value that the model wants to use was given to it, or made up.
 
 A text is reduced to *marks*: its numbers, its words and its pairs of neighbouring words. A value is grounded when one
-source has all the marks of one of its spellings. Marks can be kept as keyed digests, so a source need not be stored.
+source has all the marks of one of its spellings.
 """
 
 import itertools
@@ -11,12 +11,9 @@ from collections.abc import Container, Iterable, Iterator
 from decimal import Context, Decimal
 from typing import Any
 
-from blake3 import blake3
-
 from policies.schemas import UnreadableJson, leaves, read_json
 from policies.tools.numbers import MAX_DIGITS, numbers_in
 
-DIGEST_SIZE = 8
 MIN_CODE_LENGTH = 9
 """From this length on, groups of digits are also read as one code: a phone number, a card, an IBAN."""
 
@@ -72,31 +69,6 @@ def values_at(arguments: Any, path: str) -> Iterator[Any]:
         for key, item in arguments.items():
             if key.casefold() == first.casefold():
                 yield from values_at(item, rest)
-
-
-class Digests:
-    """Marks in a form that can be stored: without the 32-byte key, they tell nothing."""
-
-    def __init__(self, packed: bytes, key: bytes) -> None:
-        self.packed = packed
-        self._key = key
-
-    @classmethod
-    def of(cls, marks: Iterable[str], key: bytes) -> "Digests":
-        return cls(b"".join(sorted(_digest(mark, key) for mark in marks)), key)
-
-    def __contains__(self, mark: object) -> bool:
-        return _digest(str(mark), self._key) in self.packed
-
-    def without(self, other: "Digests") -> "Digests":
-        return Digests(b"".join(sorted(self._split() - other._split())), self._key)
-
-    def _split(self) -> set[bytes]:
-        return {self.packed[start : start + DIGEST_SIZE] for start in range(0, len(self.packed), DIGEST_SIZE)}
-
-
-def _digest(mark: str, key: bytes) -> bytes:
-    return blake3(mark.encode(errors="surrogatepass"), key=key).digest(DIGEST_SIZE)
 
 
 def _spellings(leaf: Any) -> list[list[str]]:

@@ -21,6 +21,16 @@ def quoted(name: str) -> str:
     return "`" + re.sub(r"[^\w.:/*?\[\]-]", "?", name[:80]) + "`"
 
 
+def may_overlap(first: str, second: str) -> bool:
+    """False only where no plausible name matches both globs."""
+    wild = [plain_name(glob) for glob in (first, second) if has_wildcard(glob)]
+    return first in Names([second]) or second in Names([first]) or len(wild) == 2 or any("." in glob for glob in wild)
+
+
+def has_wildcard(glob: str) -> bool:
+    return any(mark in glob for mark in "*?[")
+
+
 class Names:
     """A set of globs. `refund` also matches `billing.refund`; `billing.refund` matches no other `refund`."""
 

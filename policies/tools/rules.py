@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from policies.expressions import Expression, ExpressionError
@@ -91,15 +92,36 @@ class ToolRules:
     undeclared: Check = "deny"
     arguments: Check = "deny"
 
+    @cached_property
+    def can_stop_calls(self) -> bool:
+        # Even a rule that only flags denies a call for which it cannot be evaluated.
+        return self.allow is not None or bool(self.deny or self.rules) or "deny" in (self.undeclared, self.arguments)
+
+    @cached_property
+    def reads_results(self) -> bool:
+        """Whether `Run.returned` is needed."""
+        conditions = [rule.when.reads for rule in self.rules if rule.when]
+        ordered = any(rule.after for rule in self.rules)
+        return bool(self.require) or ordered or any("run.returned" in reads for reads in conditions)
+
+    @cached_property
+    def grounds_values(self) -> bool:
+        """Whether `Run.sources` is needed."""
+        return any(rule.grounded for rule in self.rules)
+
+    def judge_name(self, name: str) -> Violation | None:
+        if self.deny and name in self.deny:
+            return Violation("deny", "deny", f"{quoted(name)} is on the policy's deny list.")
+        if self.allow is not None and name not in self.allow:
+            allowed = _listed(self.allow.globs) or "no tool"
+            return Violation("deny", "allow", f"{quoted(name)} is not on the policy's allow list, which has {allowed}.")
+        return None
+
     def judge(self, call: Call, run: Run) -> list[Violation]:
         """Everything that is wrong with the call. It may go ahead if nothing denies it and each approval is given."""
-        name = quoted(call.name)
-        if call.name in self.deny:
-            return [Violation("deny", "deny", f"{name} is on the policy's deny list.")]
-        if self.allow is not None and call.name not in self.allow:
-            allowed = _listed(self.allow.globs) or "no tool"
-            return [Violation("deny", "allow", f"{name} is not on the policy's allow list, which has {allowed}.")]
-        violations = []
+        if unlisted := self.judge_name(call.name):
+            return [unlisted]
+        name, violations = quoted(call.name), []
         if not call.declared and self.undeclared != "off":
             violations.append(Violation(self.undeclared, "undeclared", f"{name} is not among the request's tools."))
         rules = [(f"rules[{index}]", rule) for index, rule in enumerate(self.rules) if call.name in rule.tools]

@@ -1,6 +1,6 @@
 import pytest
 
-from policies.output.contracts import check_answer
+from policies.output.contracts import check_answer, strip_fence
 from policies.schemas import Schema
 
 SCORE = Schema({"type": "object", "properties": {"score": {"type": "integer", "maximum": 10}}, "required": ["score"]})
@@ -12,8 +12,7 @@ GOOD = '{"score": 7, "note": "```"}'
 )
 def test_the_json_is_found_inside_a_fence(wrap):
     text = wrap.format(GOOD)
-    verdict = check_answer(text, SCORE)
-    assert (verdict.problems, text[verdict.start : verdict.end]) == ([], GOOD)
+    assert text[slice(*strip_fence(text))] == GOOD
 
 
 @pytest.mark.parametrize(
@@ -31,8 +30,8 @@ def test_the_json_is_found_inside_a_fence(wrap):
     ],
 )
 def test_nothing_is_repaired_or_guessed(text, problem):
-    assert problem in check_answer(text, SCORE).problems[0]
+    assert problem in check_answer(text[slice(*strip_fence(text))], [SCORE])[0]
 
 
 def test_without_a_schema_any_json_passes():
-    assert check_answer("[1]", None).problems == []
+    assert check_answer("[1]") == []

@@ -3,16 +3,11 @@ from decimal import Decimal
 
 import pytest
 
-from policies.tools.grounding import Digests, is_grounded, marks_of, marks_of_result, values_at
-
-KEY = bytes(32)
+from policies.tools.grounding import is_grounded, marks_of, marks_of_result, values_at
 
 
 def grounded(value, text):
-    marks = marks_of(text)
-    answer = is_grounded(value, [marks])
-    assert is_grounded(value, [Digests.of(marks, KEY)]) == answer
-    return answer
+    return is_grounded(value, [marks_of(text)])
 
 
 @pytest.mark.parametrize(
@@ -60,11 +55,9 @@ def test_a_value_is_grounded_only_by_itself(value, text, expected):
 
 
 def test_a_tool_that_repeats_its_arguments_grounds_nothing():
-    result, arguments = "Quote for 150000: fee 30", '{"amount": 150000}'
-    stored = Digests.of(marks_of(result), KEY).without(Digests.of(marks_of(arguments), KEY))
-    for source in (marks_of_result(result, arguments), stored):
-        assert is_grounded(30, [source])
-        assert not is_grounded(150000, [source])
+    source = marks_of_result("Quote for 150000: fee 30", '{"amount": 150000}')
+    assert is_grounded(30, [source])
+    assert not is_grounded(150000, [source])
 
 
 def test_a_path_reaches_through_lists_and_letter_case():

@@ -1,0 +1,26 @@
+"""What the reply stages share: telling the model what was wrong, and asking it again."""
+
+from collections.abc import Mapping
+
+from gateway.dialects.echo import echo
+from gateway.dialects.reply import Part, Reply
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.stage import AskAgain
+
+_TO_BE_CONTINUED = ("pause_turn", "compaction", "CONTINUATION")
+
+
+def is_final_answer(reply: Reply) -> bool:
+    return not reply.calls and reply.finish_reason not in _TO_BE_CONTINUED
+
+
+def ask_again(exchange: Exchange, attempt: Attempt, retries: int, errors: Mapping[Part, str], note: str) -> str:
+    """Raises `AskAgain` while the running stage has retries left. Then it returns words for the refusal."""
+    request, details = exchange.request, exchange.details.setdefault(exchange.stage, {})
+    used = details.get("corrections", 0)
+    # Several choices have no one turn to answer, and a stored conversation would get the request's input twice.
+    if used < retries and not exchange.observing and request.choices == 1 and not request.stored_conversation:
+        details["corrections"] = used + 1
+        raise AskAgain(echo(exchange.dialect, request, attempt.reply, errors, note))
+    return f", after {used + 1} attempts" if used else ""

@@ -1,0 +1,84 @@
+"""Holds calls until a person has decided on each."""
+
+import json
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from gateway.approvals.records import Approval, Question
+from gateway.dialects.clients import is_from_the_user
+from gateway.dialects.reply import Part
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
+from gateway.stages.tool_results import full_name
+from gateway.state.links import digest_arguments, digest_text
+from policies.tools.names import quoted
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+MAX_HELD_CALLS = 64
+MAX_ARGUMENT_LENGTH = 1_000_000
+
+
+async def await_approval(services: "Services", exchange: Exchange, held: dict[Part, list[str]]) -> dict[Part, str]:
+    """Returns the calls that a person denied, with the reasons; none if all may go. Silence raises a refusal."""
+    if len(held) > MAX_HELD_CALLS or any(call.length > MAX_ARGUMENT_LENGTH for call in held):
+        limits = f"{MAX_HELD_CALLS} calls of {MAX_ARGUMENT_LENGTH} characters each"
+        raise Refusal("tool_denied", f"This reply needs approval for more than the limit of {limits}. Ask for less.")
+    desk, waiting = services.approvals, _fingerprints(exchange, list(held))
+    while waiting:
+        asked = [await _ask(services, exchange, call, held[call], waiting[call]) for call in waiting]
+        if any(approval.status == "pending" for approval in asked):
+            await exchange.client.keep_alive()
+            async with services.accounting.clock_stopped(exchange):
+                asked = await desk.wait(asked)
+        outcomes = dict(zip(waiting, asked, strict=True))
+        for approval in asked:
+            exchange.flag("approval", id=approval.id, status=approval.status, by=approval.decided_by)
+        if any(approval.status != "approved" for approval in asked):
+            return await _turn_down(services, exchange, outcomes)
+        # Another request with the same call may have used an approval up. Then this one needs its own.
+        waiting = {call: waiting[call] for call, approval in outcomes.items() if not await desk.collect(approval.id)}
+    return {}
+
+
+async def _ask(services: "Services", exchange: Exchange, call: Part, rules: list[str], fingerprint: str) -> Approval:
+    caller, tool = exchange.caller, full_name(call.namespace, call.name)
+    question = Question(caller.key or caller.tenant, caller.user, exchange.identity.run, tool, call.final_text, rules)
+    approval, _ = await services.approvals.ask(fingerprint, question, exchange.policy.tools.approval_timeout_seconds)
+    return approval
+
+
+async def _turn_down(services: "Services", exchange: Exchange, outcomes: dict[Part, Approval]) -> dict[Part, str]:
+    denials = {}
+    for call, approval in outcomes.items():
+        if approval.status == "pending":
+            await services.approvals.withdraw(approval.id)
+        elif approval.status == "denied":
+            await services.approvals.collect(approval.id)
+            reason = f": {approval.reason}" if approval.reason else "."
+            denials[call] = f"A person denied the call to {quoted(call.name)} ({approval.id}){reason}"
+    if denials:
+        return denials
+    silent = next(approval for approval in outcomes.values() if approval.status in ("expired", "withdrawn"))
+    raise Refusal(
+        "tool_denied",
+        f"{' '.join(silent.question.rules)} Nobody approved {silent.id} within "
+        f"{exchange.policy.tools.approval_timeout_seconds:g} s, so no call was passed on. "
+        "Send the request again, and decide with `tidegate approvals`.",
+    )
+
+
+def _fingerprints(exchange: Exchange, calls: list[Part]) -> dict[Part, str]:
+    """A retry has a new run and new call ids, but the same task. Another customer's equal call has another task."""
+    request, caller = exchange.request, exchange.caller
+    task = next((each.digest.hex() for each in reversed(request.messages) if is_from_the_user(each)), "")
+    scope = [caller.tenant, caller.user, task, request.previous_response_id, request.stored_conversation]
+    seen: Counter[str] = Counter()
+    fingerprints = {}
+    for call in calls:
+        arguments = call.final_text if call.free_form else digest_arguments(call.final_text)
+        digest = digest_text(json.dumps([*scope, call.namespace, call.name, arguments]))
+        seen[digest] += 1
+        fingerprints[call] = f"{digest}:{seen[digest]}"
+    return fingerprints

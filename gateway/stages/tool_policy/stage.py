@@ -1,0 +1,141 @@
+import asyncio
+from typing import TYPE_CHECKING
+
+from gateway.config.root import Config
+from gateway.dialects import exact_json
+from gateway.dialects.reply import Part
+from gateway.dialects.segments import ToolDefinition
+from gateway.dialects.view import RequestView
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
+from gateway.pipeline.stage import Stage, Watcher
+from gateway.stages.corrections import ask_again, is_final_answer
+from gateway.stages.tool_policy.approval import await_approval
+from gateway.stages.tool_policy.history import History
+from gateway.stages.tool_policy.lint import Lint
+from gateway.stages.tool_results import full_name
+from policies.tools.claims import find_claim
+from policies.tools.rules import Call, Run, ToolRules, Violation
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+_LARGE = 50_000  # bytes, beyond which judging would keep other requests waiting
+_MAX_SHOWN = 5
+_FLAGS = {"undeclared": "undeclared_tool", "arguments": "invalid_tool_arguments", "claim": "phantom_tool_claim"}
+_PHANTOM_CLAIM = "The answer claims that something was checked or done, but no tool was called in this run."
+
+
+class ToolPolicy(Stage):
+    """Holds a reply's calls until all are whole and checked, so that they reach the agent together or not at all."""
+
+    name = "tool_policy"
+
+    def __init__(self, services: "Services", config: Config) -> None:
+        super().__init__(services, config)
+        self._rules = self.per_policy(lambda policy: policy.tools.build())
+        self._lint = Lint()
+
+    def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher:
+        exchange.stage, history = self.name, History(exchange)
+        if exchange.policy.tools.lint and attempt.reason != "correction":
+            self._lint.record(exchange, history.results)
+        return _Judge(self.services, exchange, attempt, self._rules[exchange.caller.policy], history)
+
+
+class _Judge(Watcher):
+    def __init__(
+        self, services: "Services", exchange: Exchange, attempt: Attempt, rules: ToolRules, history: History
+    ) -> None:
+        self._services, self._exchange, self._attempt = services, exchange, attempt
+        self._rules, self._history, self._settings = rules, history, exchange.policy.tools
+        self.holds_calls = rules.can_stop_calls
+        # Until a reply ends, nothing tells a final answer from the words before a call.
+        self.holds_all = bool(
+            self._settings.retries
+            or (rules.require and rules.require.missing_from(history.returned_here))
+            or (self._settings.phantom_claims == "deny" and not history.tool_calls)
+        )
+
+    async def finish(self) -> None:
+        exchange, reply, history, rules = self._exchange, self._attempt.reply, self._history, self._rules
+        returned = await history.returned(self._services.store) if rules.reads_results else ()
+        caller = exchange.caller
+        key = {"name": caller.key, "team": caller.team, **caller.attributes}
+        run = Run(key, caller.user, exchange.identity.step, history.tool_calls, returned, history.marks)
+        if is_final_answer(reply):
+            self._judge_answer(run)
+        if reply.calls:
+            await self._judge_calls(run)
+        history.carry_on(reply, rules.grounds_values)
+
+    def _judge_answer(self, run: Run) -> None:
+        exchange, claims = self._exchange, self._settings.phantom_claims
+        violations = []
+        if claims != "off" and not run.tool_calls and not run.returned and find_claim(self._attempt.reply.text):
+            violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
+        if not exchange.identity.agent and (missing := self._rules.judge_answer(run)):
+            violations.append(missing)
+        self._record(violations, "")
+        if denial := _words(violations, "deny"):
+            self._deny({}, " ".join(denial))
+
+    async def _judge_calls(self, run: Run) -> None:
+        exchange, parts = self._exchange, self._attempt.reply.calls
+        calls = _as_calls(exchange.request, parts)
+
+        def judge() -> list[list[Violation]]:
+            return [self._rules.judge(call, run) for call in calls]
+
+        read = sum(part.length for part in parts) + (exchange.size if self._rules.grounds_values else 0)
+        verdicts = dict(zip(parts, await asyncio.to_thread(judge) if read > _LARGE else judge(), strict=True))
+        for part, violations in verdicts.items():
+            self._record(violations, part.name)
+        denials = {part: " ".join(words) for part, each in verdicts.items() if (words := _words(each, "deny"))}
+        held = {part: words for part, each in verdicts.items() if (words := _words(each, "approve"))}
+        if held and not denials and not exchange.observing:
+            denials = await await_approval(self._services, exchange, held)
+        if denials:
+            self._deny(denials, "")
+
+    def _record(self, violations: list[Violation], tool: str) -> None:
+        for action, rule, _ in violations:
+            name = _FLAGS.get(rule) or ("approval_required" if action == "approve" else "tool_rule")
+            self._exchange.flag(name, tool=tool[:200], rule=rule, action=action)
+
+    def _deny(self, denials: dict[Part, str], about_answer: str) -> None:
+        errors = {call: f"Refused by policy, and not run. {words}" for call, words in denials.items()}
+        note = about_answer and f"Your answer was refused by policy, and not shown. {about_answer}"
+        corrections = ask_again(self._exchange, self._attempt, self._settings.retries, errors, note)
+        reasons = about_answer or " ".join(list(dict.fromkeys(denials.values()))[:_MAX_SHOWN])
+        withheld = "No call of this reply was passed on" if denials else "The answer was withheld"
+        advice = "Send the request again, or change the policy under `tools`."
+        message = f"Refused by the tool policy. {reasons} {withheld}{corrections}. {advice}"
+        self._exchange.refuse(Refusal("tool_denied", message))
+
+
+def _words(violations: list[Violation], action: str) -> list[str]:
+    return [violation.message for violation in violations if violation.action == action]
+
+
+def _as_calls(request: RequestView, parts: list[Part]) -> list[Call]:
+    declared = _by_name(request.tool_definitions)
+    if any((part.namespace, part.name) not in declared for part in parts):
+        # A tool search declares what it finds in its result.
+        declared = _by_name([tool for each in request.messages for tool in each.content.definitions]) | declared
+    # The provider may hold tools that this request does not show.
+    unknowable = (request.opaque and not declared) or request.get("prompt") is not None
+    calls = []
+    for part in parts:
+        tool = declared.get((part.namespace, part.name))
+        schema = exact_json.dumps(tool.schema) if tool and tool.schema else None
+        name = full_name(part.namespace, part.name)
+        calls.append(Call(name, part.final_text, part.free_form, bool(tool or unknowable), schema))
+    return calls
+
+
+def _by_name(tools: list[ToolDefinition]) -> dict[tuple[str, str], ToolDefinition]:
+    """A call may leave its namespace out, and a preview tool's calls carry its plain name."""
+    loose = {("", tool.name.removesuffix("_use_preview")): tool for tool in tools}
+    return loose | {(tool.namespace, tool.name): tool for tool in tools}
