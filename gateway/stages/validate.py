@@ -45,6 +45,8 @@ class Validate(Stage):
             _act(exchange, rules.empty, "empty_input", message, "is empty. Send some text.")
         elif any(_is_binary(text.value[:_SAMPLE]) for text in message.texts if text.channel == "user"):
             _act(exchange, rules.binary, "binary_input", message, "is binary data. Send text, or attach it as a file.")
+        elif rules.language_rule and (allowed := rules.language_rule.breach(_words_of(message))):
+            _act(exchange, rules.other_language, "other_language", message, f"must be in one of {allowed}.")
 
 
 def _act(exchange: Exchange, action: str, flag: str, message: Segment, cause: str) -> None:
@@ -52,6 +54,10 @@ def _act(exchange: Exchange, action: str, flag: str, message: Segment, cause: st
         exchange.flag(flag, message.path)
     if action == "block":
         exchange.refuse(Refusal("invalid_request", f"The user's message, `{format_path(message.path)}`, {cause}"))
+
+
+def _words_of(message: Segment) -> str:
+    return "\n".join(text.value for text in message.texts if text.channel == "user")
 
 
 def _is_empty(message: Segment) -> bool:
