@@ -62,7 +62,7 @@ class Attempt:
             "reason": self.reason,
             "provider": self.target.name,
             "api": self.target.provider.api,
-            "model": self.target.model,
+            "model": self.target.model[:200],
             "operation": self.dialect.operation,
             "max_output_tokens": self.request.max_output_tokens,
             "status": self.status,

@@ -161,7 +161,7 @@ class Exchange:
             "seconds": time.perf_counter() - self.started,
             "method": self.inbound.method,
             "dialect": "side_call" if self.side_call else self.dialect.name,
-            "model": request.model if request else "",
+            "model": request.model[:200] if request else "",
             "stream": bool(request and request.stream),
             "size": self.size,
             "tenant": caller.tenant,

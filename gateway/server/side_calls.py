@@ -11,6 +11,7 @@ from gateway.admin.budgets import own_budget
 from gateway.dialects import exact_json
 from gateway.dialects.document import Document, dig
 from gateway.dialects.segments import objects, string
+from gateway.journal.outcomes import OUTCOME_PATH, report_outcome
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.request_body import read_decoded
@@ -42,6 +43,10 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
     if (inbound.method, inbound.path) == ("GET", "/v1/budget"):
         exchange.status = 200
         return await exchange.client.respond(200, [JSON], exact_json.dumps(await own_budget(services, exchange)))
+    if inbound.method == "POST" and (run := OUTCOME_PATH.fullmatch(inbound.path)):
+        noted = await report_outcome(services, exchange.caller.tenant, run[1], await read_decoded(exchange))
+        exchange.status = 200
+        return await exchange.client.respond(200, [JSON], exact_json.dumps(noted))
     resource, target = api_path[1], first_target(exchange.config, exchange.dialect)
     lists_models = inbound.method in ("GET", "HEAD") and bool(_MODEL_LIST.fullmatch(resource))
     counts_tokens = inbound.method == "POST" and bool(_TOKEN_COUNT.fullmatch(resource))

@@ -4,19 +4,20 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from gateway.journal.journal import Journal
+from gateway.journal.records import Snapshot
 from gateway.pipeline.exchange import Exchange
 from gateway.telemetry.logs import log_requests
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.snapshots import snapshot_of
 from gateway.telemetry.tracing import open_tracing
 
 if TYPE_CHECKING:
     from gateway.services import Services
 
 log = logging.getLogger(__name__)
-
-Snapshot = dict[str, Any]
 
 FLUSH_SECONDS = 0.1
 MAX_WAITING = 20_000
@@ -27,6 +28,7 @@ class Telemetry:
     def __init__(self, services: "Services") -> None:
         self._services = services
         self.metrics = Metrics()
+        self.journal = Journal(services, self.metrics.dropped.inc)
         self._tracing = open_tracing()
         self._batch: list[Snapshot] = []
         self._waiting = 0
@@ -35,9 +37,11 @@ class Telemetry:
 
     async def start(self) -> None:
         self.metrics.note_config(self._services.config.origin.digest)
+        await self.journal.start()
 
     async def close(self) -> None:
         self._flush()
+        await self.journal.close()
         await asyncio.to_thread(self._writer.shutdown)
         if self._tracing:
             await asyncio.to_thread(self._tracing.close)
@@ -45,7 +49,12 @@ class Telemetry:
     def record(self, exchange: Exchange) -> None:
         if not self._batch:
             asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush)
-        self._batch.append(exchange.snapshot())
+        self._batch.append(snapshot_of(exchange, exchange.config.journal.content))
+
+    async def catch_up(self) -> None:
+        """Writes all that this worker has served to the journal."""
+        self._flush()
+        await self.journal.write()
 
     def note_reload(self, succeeded: bool) -> None:
         self.metrics.reloads.labels("ok" if succeeded else "failed").inc()
@@ -60,6 +69,7 @@ class Telemetry:
         if not batch:
             return
         _feed(self.metrics.observe, batch)
+        _feed(self.journal.add, batch)
         if self._waiting > MAX_WAITING:
             self.metrics.dropped.inc(len(batch))
             return

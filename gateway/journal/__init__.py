@@ -1,0 +1,1 @@
+"""The record of every step, and the reports that are made from it."""

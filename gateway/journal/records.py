@@ -1,0 +1,114 @@
+"""What the journal keeps of a step, and its stored form."""
+
+import json
+from typing import Any, NamedTuple
+
+import orjson
+import zstandard
+
+Snapshot = dict[str, Any]
+"""`Exchange.snapshot()`, and what `telemetry.snapshots` adds to it."""
+
+PREFIX = "journal:1:"
+"""The format's version is in every name, so replicas of two versions never misread each other's data."""
+
+_compressor = zstandard.ZstdCompressor(level=1)
+
+
+class Brief(NamedTuple):
+    """Enough of a step to list, filter and sum up runs without reading their snapshots."""
+
+    key: str
+    """The tenant."""
+    run: str
+    """For a call outside any run, its own id."""
+    id: str
+    in_a_run: bool
+    at: float
+    seconds: float
+    status: int
+    error: str | None
+    cost: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    billed: bool
+    model: str
+    user: str
+    policy: str
+    conversation: str
+    prompt_version: str
+    flags: list[str]
+    would_refuse: list[str]
+    chunk: str = ""
+    """Where its snapshot is."""
+
+
+def brief_of(step: Snapshot) -> Brief:
+    input_tokens = cached_tokens = output_tokens = 0
+    billed, model, version = False, step["model"], ""
+    for attempt in step["attempts"]:
+        if usage := attempt["usage"]:
+            input_tokens += usage["input_tokens"]
+            cached_tokens += usage["cache_read_tokens"]
+            output_tokens += usage["output_tokens"]
+        if attempt["reason"] != "side":
+            billed, model = billed or bool(usage), attempt["model"]
+            version = cache_details(attempt).get("prompt_version", "")
+    would_refuse = [finding["name"] for finding in step["findings"] if finding["detail"].get("would_refuse")]
+    return Brief(
+        step["tenant"],
+        step["run"] or step["id"],
+        step["id"],
+        bool(step["run"]),
+        step["at"],
+        round(step["seconds"], 6),
+        step["status"],
+        step["error"],
+        step["cost"],
+        input_tokens,
+        cached_tokens,
+        output_tokens,
+        billed,
+        model,
+        step["user"],
+        step["policy"],
+        step["conversation"],
+        version,
+        step["flags"],
+        would_refuse and list(dict.fromkeys(would_refuse)),
+    )
+
+
+def cache_details(attempt: Snapshot) -> dict[str, Any]:
+    return attempt["details"].get("cache_guard") or {}
+
+
+def answering_attempt(step: Snapshot) -> Snapshot | None:
+    """The last one that was not a stage's own model call."""
+    return next((attempt for attempt in reversed(step["attempts"]) if attempt["reason"] != "side"), None)
+
+
+def encode(value: Any) -> bytes:
+    """One line. A lone surrogate, which a client may put in any name, becomes `?`, so that no report meets one."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace")
+
+
+def pack(lines: list[bytes]) -> bytes:
+    return _compressor.compress(b"\n".join(lines))
+
+
+def unpack(packed: bytes | None) -> list[bytes]:
+    """A value that is gone or damaged holds nothing."""
+    try:
+        text = zstandard.decompress(packed) if packed else b""
+    except zstandard.ZstdError:
+        return []
+    return text.split(b"\n") if text else []
+
+
+def read_brief(line: bytes, chunk: str) -> Brief:
+    return Brief._make([*orjson.loads(line), chunk])

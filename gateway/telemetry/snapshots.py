@@ -1,0 +1,52 @@
+"""An exchange's snapshot, with what only the journal and the spans need."""
+
+from typing import Any
+
+from gateway.accounting.reservation import RESERVATION
+from gateway.dialects.view import RequestView
+from gateway.journal.records import Snapshot
+from gateway.pipeline.exchange import Exchange
+from policies.pii import excerpt
+
+LARGE_RESULT_BYTES = 8000
+"""About 2,000 tokens. What a tool result has beyond this is put down to its size."""
+EXCERPT_LENGTH, EXCERPTS = 1000, 10
+
+
+def snapshot_of(exchange: Exchange, with_content: bool) -> Snapshot:
+    snapshot = exchange.snapshot()
+    for attempt, own in zip(exchange.attempts, snapshot["attempts"], strict=True):
+        if attempt.usage:
+            own["rates"] = tuple(attempt.scratch[RESERVATION].price.rates(attempt.usage.input_tokens))
+            if exchange.size > LARGE_RESULT_BYTES and (shares := _large_results(attempt.request)):
+                own["large_results"] = shares
+    if with_content and exchange.new_messages:
+        snapshot["content"] = _content(exchange)
+    return snapshot
+
+
+def _large_results(request: RequestView) -> dict[str, float] | None:
+    """Their shares of the prompt as it was sent: of those since the model last spoke, and of the earlier ones."""
+    new = carried = whole = 0
+    for message in request.messages:
+        whole += message.size
+        if message.role == "assistant":
+            new, carried = 0, carried + new
+        elif message.size > LARGE_RESULT_BYTES and message.role == "result":
+            new += message.size - LARGE_RESULT_BYTES
+    if not (new or carried):
+        return None
+    whole += sum(segment.size for segment in request.tools + request.system)
+    return {"new": new / whole, "carried": carried / whole}
+
+
+def _content(exchange: Exchange) -> dict[str, Any]:
+    messages = exchange.new_messages[-EXCERPTS:]
+    asked = [(text.channel, text.value) for message in messages for text in message.texts]
+    answers = [attempt.reply for attempt in exchange.attempts if attempt.reason != "side"]
+    parts = [part for part in answers[-1].parts if part.kind in ("text", "call")] if answers else []
+    said = [("assistant", f"{part.name} {part.text}" if part.kind == "call" else part.text) for part in parts]
+    return {
+        side: [{"role": role, "text": excerpt(text, length=EXCERPT_LENGTH)} for role, text in texts[-EXCERPTS:]]
+        for side, texts in (("input", [each for each in asked if each[0] != "assistant"]), ("output", said))
+    }
