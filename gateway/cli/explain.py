@@ -45,7 +45,9 @@ def _print_steps(found: dict[str, Any], offset: int) -> None:
         )
         for number, step in enumerate(found["timeline"], offset + 1)
     ]
-    print_table(("STEP", "MODEL", "INPUT", "CACHED", "OUTPUT", "COST", "TIME", "PREFIX", "CALLS", "ENDED", "FLAGS"), rows)
+    print_table(
+        ("STEP", "MODEL", "INPUT", "CACHED", "OUTPUT", "COST", "TIME", "PREFIX", "CALLS", "ENDED", "FLAGS"), rows
+    )
     if (more := found["steps"] - offset - len(rows)) > 0:
         print(f"… and {more} more: see --offset and --limit.")
     for number, step in enumerate(found["timeline"], offset + 1):
@@ -60,7 +62,10 @@ def _print_cost(found: dict[str, Any]) -> None:
     rows = [(part["cause"], f"${part['usd']:.9f}", usd(part["usual_usd"])) for part in parts]
     total = "total" if found["ledger_usd"] != found["cost_usd"] else "total, as in the ledger"
     print()
-    print_table(("COST BY CAUSE", "THIS RUN", "USUAL"), [*rows, (total, f"${found['cost_usd']:.9f}", usd(usual.get("cost_usd")))])
+    print_table(
+        ("COST BY CAUSE", "THIS RUN", "USUAL"),
+        [*rows, (total, f"${found['cost_usd']:.9f}", usd(usual.get("cost_usd")))],
+    )
     for part in parts:
         if lines := [*part["evidence"], *([f"Fix: {part['fix']}"] if part["fix"] else [])]:
             print(f"\n{part['cause']}", *map(printable, lines), sep="\n  ")

@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", type=int, metavar="N", help="0 for all; default: 50, or all with --csv")
     filters = parser.add_argument_group("filters")
     for name in ("--since", "--until"):
-        filters.add_argument(name, type=_moment, metavar="TIME", help="an age (90m, 12h, 7d) or ISO 8601, by default UTC")
+        filters.add_argument(
+            name, type=_moment, metavar="TIME", help="an age (90m, 12h, 7d) or ISO 8601, by default UTC"
+        )
     for name in ("--key", "--user", "--model", "--prompt-version"):
         filters.add_argument(name)
     filters.add_argument("--flag", type=str.lower, help="such as injection")
@@ -92,7 +94,9 @@ def _cell(value: object) -> object:
 def _rollout(arguments: argparse.Namespace) -> None:
     if arguments.csv or any(getattr(arguments, name) is not None for name in (*_RUN_FILTERS, "limit")):
         raise CommandError("--rollout takes only --key, --since and --json")
-    hours = (datetime.now(UTC) - datetime.fromisoformat(arguments.since)) / timedelta(hours=1) if arguments.since else None
+    hours = (
+        (datetime.now(UTC) - datetime.fromisoformat(arguments.since)) / timedelta(hours=1) if arguments.since else None
+    )
     keys = call_admin(arguments, "GET", "rollout", query={"key": arguments.key, "hours": hours})
     if arguments.json or not keys:
         return print(json.dumps(keys, indent=2) if arguments.json else "No runs.")
@@ -127,5 +131,7 @@ def _moment(text: str) -> str:
             return (datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})).isoformat()
         given = datetime.fromisoformat(text.strip().upper())
     except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError("give an age such as 90m, 12h or 7d, or a time such as 2030-01-31T12:00") from None
+        raise argparse.ArgumentTypeError(
+            "give an age such as 90m, 12h or 7d, or a time such as 2030-01-31T12:00"
+        ) from None
     return given.replace(tzinfo=given.tzinfo or UTC).isoformat()

@@ -71,7 +71,8 @@ async def explain(journal: Journal, steps: Sequence[Brief], ledger_cost: int | N
         figures = {"cost_usd": to_usd(usual.cost.total()), "steps": len(usual_steps), "seconds": duration(usual_steps)}
         typical = UsualRun.model_validate({"run": usual_steps[0].run, "among": among, **figures})
     return Explanation(
-        **summarise(steps, accepted).model_dump() | {"cost_usd": to_usd(total)},
+        **summarise(steps, accepted).model_dump(exclude={"cost_usd"}),
+        cost_usd=to_usd(total),
         summary=_summary(own.cost, usual.cost, main, steps),
         cost_nano_usd=total,
         ledger_usd=None if ledger_cost is None else to_usd(ledger_cost),

@@ -27,7 +27,7 @@ def repeats_in(step: Snapshot) -> int:
 def split_cost(step: Snapshot, usual_model: Model | None) -> Counter[CostCause]:
     """In nano-dollars."""
     parts: Counter[CostCause] = Counter()
-    answering = answering_attempt(step)
+    answering = answering_attempt(step) or {}
     for attempt in step["attempts"]:
         if attempt["reason"] == "side":
             parts["gateway_calls"] += attempt["cost"]

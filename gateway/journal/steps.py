@@ -83,7 +83,8 @@ class Steps:
         """A chunk goes whole, so a few steps fewer than `keep` may stay."""
         surplus = await self._store.count(_INDEX) - keep
         while True:
-            pages, members = [], []
+            pages: list[str] = []
+            members: list[str] = []
             for page in await self._store.entries(_PAGES, limit=_PAGES_A_READ):
                 if page.score >= older_than and surplus <= len(members):
                     break

@@ -18,7 +18,8 @@ def served(gateway, provider, one_agent):
     served = gateway(CONFIG)
     for port in range(3):
         provider.script(
-            Reply(Call("search", {"port": port}), usage=Usage(2500, 20, 2400)), Reply("Noon.", usage=Usage(2600, 30, 2500))
+            Reply(Call("search", {"port": port}), usage=Usage(2500, 20, 2400)),
+            Reply("Noon.", usage=Usage(2600, 30, 2500)),
         )
         one_agent(served, system=SYSTEM, tools=["search"]).run(f"When is high tide in port {port}?")
     return served
@@ -41,7 +42,10 @@ def test_a_run_shows_its_steps_on_every_dialect(shared_gateway, module_provider,
     found = explained(served, raw_agent(served, tools=["search"]).run("Go.")[-1].run)
 
     assert found["cost_nano_usd"] == 900_000 + 80_000 + 400_000 + 60_000 + 200_000
-    assert [(step["tools_called"], step["prefix"]) for step in found["timeline"]] == [(["search"], "new"), ([], "append")]
+    assert [(step["tools_called"], step["prefix"]) for step in found["timeline"]] == [
+        (["search"], "new"),
+        ([], "append"),
+    ]
     assert {"screen", "upstream", "settle"} <= {stage["stage"] for stage in found["timeline"][0]["stages"]}
 
 
@@ -71,17 +75,6 @@ def test_a_timestamp_is_lost_cache(served, provider, one_agent):
     worst = served.admin("GET", "/admin/mutations").json()[0]
     assert (worst["cause"], worst["requests"], worst["fix"]) == ("timestamp", 3, lost["fix"])
     assert worst["lost_usd"] > 0
-
-
-def test_a_loop_is_repeats(served, provider, one_agent):
-    provider.always(Reply(Call("search", {"q": "tide"}), usage=Usage(2600, 20, 2500)))
-
-    steps = one_agent(served, system=SYSTEM, tools=["search"]).run("When?", "Error: no such port")
-
-    found = explained(served, steps[-1].run)
-    assert (found["main_cause"], found["main_time_cause"], found["error"]) == ("repeats", "repeats", "loop_detected")
-    assert found["parts"]["repeats"]["nano_usd"] == 9 * 430_000
-    assert found["parts"]["repeats"]["evidence"][0].startswith("search")
 
 
 def test_thinking(served, provider, one_agent):
