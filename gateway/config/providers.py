@@ -16,6 +16,7 @@ _DIALECTS = {
     "anthropic": {"messages"},
     "gemini": {"gemini", "gemini_embeddings"},
 }
+_FRAMING = ("host", "connection", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 
@@ -53,7 +54,7 @@ class Provider(Section):
     headers: dict[str, SecretStr] = {}
     """Sent with every call."""
     proxy: SecretStr | None = None
-    """The URL of an HTTP proxy."""
+    """The `http://` URL of a proxy, through which every call is tunnelled."""
     thinking: str | None = None
     """The thinking family of all its models, such as `vllm` or `llama.cpp`. By default the model's name decides."""
     timeouts: Timeouts = Field(default_factory=Timeouts)
@@ -90,6 +91,14 @@ class Provider(Section):
             raise ValueError("must be one line of ASCII text, and not empty")
         return SecretStr(text) if text else None
 
+    @field_validator("proxy")
+    @classmethod
+    def _check_proxy(cls, proxy: SecretStr | None) -> SecretStr | None:
+        parts = urlsplit(proxy.get_secret_value()) if proxy else None
+        if parts and (parts.scheme != "http" or not parts.hostname or parts.port == 0):
+            raise ValueError("must be a URL that starts with http://")
+        return proxy
+
     @model_validator(mode="after")
     def _check_options(self) -> Self:
         for option in ("dialects", "azure"):
@@ -100,6 +109,8 @@ class Provider(Section):
         for name, value in self.headers.items():
             if not _HEADER_NAME.fullmatch(name) or not value.get_secret_value().isprintable():
                 raise Problem("must be a header's name with one line of text", "headers", name)
+            if name.lower() in _FRAMING:
+                raise Problem("is set by the gateway", "headers", name)
         return self
 
 

@@ -26,8 +26,8 @@ async def read_body(response: httpx.Response, max_size: int) -> bytes:
 
 
 def failure_of(error: httpx.HTTPError, provider: str) -> AttemptFailed:
-    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-        return AttemptFailed("connect", f"The provider `{provider}` cannot be reached. Try again.")
+    if isinstance(error, httpx.ConnectError):
+        return AttemptFailed("connect", f"The provider `{provider}` cannot be reached: {error}. Try again.")
     if isinstance(error, httpx.TimeoutException):
         return AttemptFailed("timeout", f"The provider `{provider}` did not answer in time. Try again.")
     return AttemptFailed("broken", f"The connection to the provider `{provider}` broke. Try again.")

@@ -4,12 +4,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import httpx
-from yarl import URL
 
 from gateway.pipeline.exchange import Exchange
 from gateway.upstream.addressing import headers_for, url_for
-from gateway.upstream.connections import Call, Connections
+from gateway.upstream.dialing import Origin
 from gateway.upstream.health import Health
+from gateway.upstream.pool import Call, Pool
 from gateway.upstream.target import Target
 
 if TYPE_CHECKING:
@@ -21,10 +21,10 @@ class Transport:
         self.health = Health()
 
     async def start(self) -> None:
-        self._connections = Connections()
+        self._pool = Pool()
 
     async def close(self) -> None:
-        await self._connections.aclose()
+        await self._pool.aclose()
 
     async def send(
         self,
@@ -38,20 +38,16 @@ class Transport:
     ) -> httpx.Response:
         """`path` is percent-encoded and starts with its API's version. Returns when the headers have come."""
         provider, timeouts = target.provider, target.provider.timeouts
-        url, address = _parsed(url_for(exchange, target, path, rewritten))
-        call = Call(
-            address,
-            timeouts.connect_seconds,
-            first_byte_seconds or timeouts.first_byte_seconds,
-            timeouts.silence_seconds,
-            provider.proxy.get_secret_value() if provider.proxy else None,
-        )
+        proxy = provider.proxy.get_secret_value() if provider.proxy else None
+        url, origin, opening = _address(method, url_for(exchange, target, path, rewritten), proxy)
+        patience = first_byte_seconds or timeouts.first_byte_seconds
+        call = Call(origin, opening, body, timeouts.connect_seconds, patience, timeouts.silence_seconds)
         headers = headers_for(exchange, target, rewritten)
         request = httpx.Request(method, url, headers=headers, stream=httpx.ByteStream(body), extensions={"call": call})
-        return await self._connections.handle_async_request(request)
+        return await self._pool.handle_async_request(request)
 
 
 @lru_cache(maxsize=256)
-def _parsed(url: str) -> tuple[httpx.URL, URL]:
-    parsed = httpx.URL(url)
-    return parsed, URL(str(parsed), encoded=True)
+def _address(method: str, text: str, proxy: str | None) -> tuple[httpx.URL, Origin, bytes]:
+    url = httpx.URL(text)
+    return url, Origin.of(url, proxy), b"%s %s HTTP/1.1\r\nhost: %s" % (method.encode(), url.raw_path, url.netloc)

@@ -1,0 +1,78 @@
+"""httpx's transport interface over kept-alive connections. It follows no redirect and keeps no cookie."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import NamedTuple
+
+import httpx
+
+from gateway.upstream.connection import Connection
+from gateway.upstream.dialing import Origin, dial
+
+Idle = dict[Connection, None]
+
+
+class Call(NamedTuple):
+    """A request's `call` extension."""
+
+    origin: Origin
+    opening: bytes
+    """The request line and the `host` header."""
+    body: bytes
+    connect_seconds: float
+    first_byte_seconds: float
+    silence_seconds: float
+
+
+class Pool(httpx.AsyncBaseTransport):
+    """A call never queues for a connection: `limits.max_requests` is what bounds them."""
+
+    def __init__(self) -> None:
+        self._idle: defaultdict[Origin, Idle] = defaultdict(dict)
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        call: Call = request.extensions["call"]
+        idle = self._idle[call.origin]
+        connection = _take(idle) or await dial(call.origin, call.connect_seconds, partial(_forget, idle))
+        lines = [call.opening, *map(b": ".join, request.headers.raw)]
+        if call.body or request.method not in ("GET", "HEAD", "DELETE"):
+            lines.append(b"content-length: %d" % len(call.body))
+        try:
+            await connection.call(
+                b"\r\n".join(lines) + b"\r\n\r\n", call.body, call.first_byte_seconds, call.silence_seconds
+            )
+        except BaseException:
+            connection.abort()
+            raise
+        body = _Body(connection, idle)
+        return httpx.Response(connection.status, headers=connection.headers, stream=body, request=request)
+
+    async def aclose(self) -> None:
+        for idle in self._idle.values():
+            while connection := _take(idle):
+                connection.abort()
+
+
+def _take(idle: Idle) -> Connection | None:
+    """The one used last, which the provider is least likely to be closing."""
+    while idle:
+        if (connection := idle.popitem()[0]).is_open:
+            return connection
+    return None
+
+
+def _forget(idle: Idle, connection: Connection) -> None:
+    idle.pop(connection, None)
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, connection: Connection, idle: Idle) -> None:
+        self._connection, self._idle = connection, idle
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._connection.body()
+
+    async def aclose(self) -> None:
+        if self._connection.finish():
+            self._idle[self._connection] = None
