@@ -1,6 +1,5 @@
 """Webhooks for a stopped run and for 80% and 100% of a budget. Each is sent once, whichever replica sees it."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -12,17 +11,16 @@ from budgets.money import dollars, to_usd
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.wording import Stop
 from gateway.pipeline.exchange import Exchange
-
-Send = Callable[[str, dict[str, Any]], Awaitable[object]]
+from gateway.telemetry.webhooks import Webhooks
 
 _WARNING_PERCENT = 80
 _PERIODS = {"day_usd": "day", "month_usd": "month"}
 
 
 class Alerts:
-    def __init__(self, ledger: Ledger, send: Send) -> None:
+    def __init__(self, ledger: Ledger, webhooks: Webhooks) -> None:
         self._ledger = ledger
-        self._send = send
+        self._webhooks = webhooks
 
     async def run_stopped(self, exchange: Exchange, stop: Stop, run: Account) -> None:
         data = {
@@ -79,4 +77,4 @@ class Alerts:
         caller = exchange.caller
         with suppress(StateUnavailable):
             if await self._ledger.mark(name, mark, value):
-                await self._send(kind, {**data, "key": caller.key or None, "enforced": not exchange.observing})
+                await self._webhooks.send(kind, {**data, "key": caller.key or None, "enforced": not exchange.observing})

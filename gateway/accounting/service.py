@@ -1,7 +1,7 @@
 """The ledger's life in a gateway, and what happens when a run reaches a limit."""
 
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from budgets.ledger import Account, Ledger, SqliteLedger, run_account
 from budgets.prices import PriceBook, Seller, price_table
@@ -42,7 +42,7 @@ class Accounting:
     def __init__(self, services: "Services") -> None:
         self._services = services
         self.ledger = open_ledger(services.state)
-        self.alerts = Alerts(self.ledger, self._send)
+        self.alerts = Alerts(self.ledger, services.webhooks)
         self._overrides: dict[str, ModelPrice] = {}
         self._prices = PriceBook()
 
@@ -88,6 +88,3 @@ class Accounting:
             return (await self.ledger.read(run_account(exchange.caller.tenant, exchange.identity.run)))[0]
         except StateUnavailable:
             return {}
-
-    async def _send(self, kind: str, data: dict[str, Any]) -> None:
-        """Webhooks are not wired yet."""
