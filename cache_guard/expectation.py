@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from cache_guard.causes import Diagnosis, tokens_in
@@ -51,6 +52,7 @@ class Comparison(NamedTuple):
     lost_tokens: int = 0
 
 
+@lru_cache(maxsize=256)
 def minimum_tokens(model: str) -> int:
     """The shortest prefix that a hosted model caches."""
     name = model.lower().replace(".", "-")

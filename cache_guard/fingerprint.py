@@ -109,7 +109,10 @@ class Reading:
     @classmethod
     def of(cls, prompt: Prompt, reader: Reader) -> Self:
         def section(pieces: Sequence[Piece]) -> Section:
-            return Section(pieces, *reader.read(pieces)) if pieces else _EMPTY
+            if not pieces:
+                return _EMPTY
+            traits = reader.read(pieces)
+            return Section(pieces, traits, [each.order for each in traits])
 
         model = prompt.model[:200]
         return cls(model, *map(section, (prompt.tools, prompt.system, prompt.messages, prompt.settings)))

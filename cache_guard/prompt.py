@@ -28,11 +28,19 @@ class Piece(Protocol):
     def digest(self) -> bytes:
         """Collision-resistant, and equal only for pieces that mean the same. Work is memoised under it."""
 
+    @property
+    def spelling(self) -> bytes:
+        """The same, but equal only for pieces that are written alike, key order included."""
+
 
 class PlainPiece(NamedTuple):
     path: Path
     value: Any
     digest: bytes
+
+    @property
+    def spelling(self) -> bytes:
+        return blake3(serialise([self.path[0], self.value])).digest(16)
 
 
 def piece(path: Path, value: Any) -> PlainPiece:

@@ -1,12 +1,11 @@
-"""What the guard knows about one piece. It is worked out once for each digest, so a turn pays only for what is new."""
+"""What the guard knows about one piece. It is worked out once for each spelling, so a turn pays only for what is new."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest
 
 from cache_guard.key_order import decoded, order_of
 from cache_guard.prompt import MARKERS, Path, Piece, replaced, serialise, value_at
@@ -36,8 +35,7 @@ class Anatomy(NamedTuple):
     """A signature covers the ordered places, so they are never rearranged."""
 
 
-@dataclass(slots=True)
-class Traits:
+class Traits(NamedTuple):
     record: str
     template: str
     """A digest of the piece with its volatile values masked."""
@@ -45,13 +43,12 @@ class Traits:
     ordered: tuple[Path, ...]
     authored: bool
     sealed: bool
-    order: str = ""
-    spelling: int = 0
-    """A hash of the serialisation that `order` was read from."""
+    order: str
+    """Of the keys in the ordered places. Nothing else here depends on how the piece is spelled."""
 
 
 class Reader:
-    """Reads pieces, and keeps digests of the last `capacity` or so."""
+    """Reads pieces, and keeps the traits of the last `capacity` or so."""
 
     def __init__(self, anatomy: Callable[[Any], Anatomy], capacity: int = 32_768) -> None:
         self._anatomy = anatomy
@@ -59,49 +56,35 @@ class Reader:
         self._recent: dict[bytes, Traits] = {}
         self._older: dict[bytes, Traits] = {}
 
-    def read(self, pieces: Sequence[Piece]) -> tuple[list[Traits], list[str]]:
-        """Each piece's traits, and the order of its keys this time."""
+    def read(self, pieces: Sequence[Piece]) -> list[Traits]:
         known = self._recent.get
-        traits = [known(piece.digest) or self._learn(piece) for piece in pieces]
-        return traits, [_order(p, t) if t.ordered else "" for p, t in zip(pieces, traits, strict=True)]
+        return [known(piece.spelling) or self._learn(piece) for piece in pieces]
 
     def _learn(self, piece: Piece) -> Traits:
-        traits = self._older.get(piece.digest) or _examine(piece.value, self._anatomy(piece))
+        traits = self._older.get(piece.spelling) or _examine(piece.value, self._anatomy(piece))
         if len(self._recent) >= self._generation_size:
             self._older, self._recent = self._recent, {}
-        self._recent[piece.digest] = traits
+        self._recent[piece.spelling] = traits
         return traits
 
 
-def _order(piece: Piece, traits: Traits) -> str:
-    spelling = xxh3_64_intdigest(serialise(piece.value))
-    if spelling != traits.spelling:
-        try:
-            traits.order = "".join([order_of(value_at(piece.value, path)) for path in traits.ordered])
-        except (LookupError, TypeError):  # the same meaning in another shape
-            traits.order = ""
-        traits.spelling = spelling
-        if not traits.order:
-            traits.ordered = ()
-    return traits.order
-
-
 def _examine(value: Any, anatomy: Anatomy) -> Traits:
+    order = ""
     for path in anatomy.ordered:
-        value = replaced(value, path, _spelled_out(value_at(value, path), anatomy.authored))
+        structure = decoded(value_at(value, path))
+        order += order_of(structure)
+        value = replaced(value, path, _spelled_out(structure, anatomy.authored))
     text, size = content_of(value)
     exact = timeless = template = xxh3_64_hexdigest(text)
     if anatomy.authored and (found := find_volatile(text)):
         timeless = xxh3_64_hexdigest(mask(text, [place for place in found if place.is_timestamp]))
         template = xxh3_64_hexdigest(mask(text, found))
-    return Traits(
-        exact[:8] + timeless[:4] + template[:4], template, size, anatomy.ordered, anatomy.authored, anatomy.sealed
-    )
+    return Traits(exact[:8] + timeless[:4] + template[:4], template, size, *anatomy, order)
 
 
 def _spelled_out(structure: Any, authored: bool) -> str:
     """In a schema or in arguments every key is content, also one that is called `type`."""
-    text = serialise(decoded(structure), orjson.OPT_SORT_KEYS).decode()
+    text = serialise(structure, orjson.OPT_SORT_KEYS).decode()
     return text.replace("\\n", "\n") if authored else text  # an escape would hide the start of a value
 
 

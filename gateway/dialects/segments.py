@@ -110,14 +110,23 @@ class Content:
 class Segment:
     """One tool definition, system block or message. Its content is read only when a stage asks."""
 
-    __slots__ = ("_content", "_read", "digest", "path", "role", "size", "value")
+    __slots__ = ("_content", "_read", "digest", "path", "role", "size", "spelling", "value")
 
     def __init__(
-        self, role: Role, path: Path, value: Any, digest: bytes, size: int, read: Callable[["Segment"], Content]
+        self,
+        role: Role,
+        path: Path,
+        value: Any,
+        spelling: bytes,
+        digest: bytes,
+        size: int,
+        read: Callable[["Segment"], Content],
     ) -> None:
         self.role = role
         self.path = path
         self.value = value
+        self.spelling = spelling
+        """A digest of the JSON as it is written."""
         self.digest = digest
         """Of its meaning: blind to key order, cache markers, and a one-block list against a string."""
         self.size = size

@@ -11,6 +11,10 @@ from gateway.dialects.segments import Content, Role, Segment, Text, ToolDefiniti
 
 MAX_MODEL_LENGTH = 256
 
+_MAX_MEANINGS = 16_384
+_meanings: dict[tuple[type, Role, bytes], tuple[bytes, int]] = {}
+"""Digests and sizes by spelling. Most of a request was in the one before it, and need not be made plain again."""
+
 
 class ShapeError(ValueError):
     """The body is JSON, but not a request of this dialect."""
@@ -198,9 +202,14 @@ class RequestView(ABC):
         # Edits leave other values in place, so identity finds the segments that need no new digest.
         known = self._known.get(id(value)) if self._known else None
         if known is not None and known.role == role:
-            return Segment(role, path, value, known.digest, known.size, read)
-        data = exact_json.dumps(plain(value), sort_keys=True)
-        return Segment(role, path, value, digest_of(data), len(data), read)
+            return Segment(role, path, value, known.spelling, known.digest, known.size, read)
+        spelling = digest_of(exact_json.dumps(value))
+        if (meaning := _meanings.get(key := (type(self), role, spelling))) is None:
+            if len(_meanings) >= _MAX_MEANINGS:
+                _meanings.clear()
+            data = exact_json.dumps(plain(value), sort_keys=True)
+            meaning = _meanings[key] = digest_of(data), len(data)
+        return Segment(role, path, value, spelling, meaning[0], meaning[1], read)
 
     def _before_edit(self, path: Path) -> None:
         if self._prompt is not None and path[0] in self.prompt_keys:
