@@ -6,7 +6,7 @@ from budgets.usage import Usage
 from gateway.dialects.dialect import OpenAIDialect, ReplyReader, count
 from gateway.dialects.document import Path
 from gateway.dialects.gemini import Gemini
-from gateway.dialects.segments import Content, objects, string
+from gateway.dialects.segments import Content, Segment, objects, string
 from gateway.dialects.sse import Frame
 from gateway.dialects.view import Prompt, RequestView, ShapeError
 
@@ -52,11 +52,28 @@ class EmbeddingsView(RequestView):
 
     def _read_prompt(self) -> Prompt:
         inputs = [
-            self._segment("user", (key,), self.body[key], lambda value: value, lambda _: Content())
+            self._segment("user", (key,), self.body[key], lambda value: value, _read_input)
             for key in self.prompt_keys
             if key in self.body
         ]
         return Prompt([], [], inputs)
+
+
+def _read_input(segment: Segment) -> Content:
+    content = Content()
+
+    def read(value: Any, path: Path) -> None:
+        if isinstance(value, dict):
+            for key in ("content", "parts", "text", "title"):
+                read(value.get(key), (*path, key))
+        elif isinstance(value, list):
+            for index, item in enumerate(value if value and not isinstance(value[0], int) else ()):  # not token ids
+                read(item, (*path, index))
+        else:
+            content.add_text("user", value, path)
+
+    read(segment.value, segment.path)
+    return content
 
 
 class EmbeddingsReader(ReplyReader):

@@ -19,7 +19,7 @@ from gateway.stages.translate import Translate
 from gateway.stages.upstream import Upstream
 from gateway.stages.validate import Validate
 
-REQUEST = (Authenticate, Validate, Identify, Screen, LoopGuard, HostedTools, Context, Mask, Route)
+REQUEST = (Authenticate, Validate, Identify, Screen, LoopGuard, HostedTools, Mask, Context, Route)
 ATTEMPT = (FreezeVolatile, Translate, Thinking, CacheGuard, Reserve, Upstream)
 ALWAYS = Settle
 REPLY = (Mask, ToolPolicy, OutputContract, Scrub)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Sequence
 from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from budgets.storage.errors import StateUnavailable
 from gateway.config.policy import Policy
@@ -23,6 +23,7 @@ from gateway.pipeline.refusal import AttemptFailed, ClientGone, Refusal
 from gateway.pipeline.relay import Relay
 from gateway.pipeline.responses import send_refusal, stream_headers
 from gateway.pipeline.stage import AskAgain, Stage
+from gateway.stages.mask import Mask
 from gateway.upstream.target import Target
 
 if TYPE_CHECKING:
@@ -69,6 +70,9 @@ class Pipeline:
     async def authenticate(self, exchange: Exchange) -> None:
         stage = self._stages[order.REQUEST[0]]
         await _timed(exchange, stage, stage.on_request(exchange))
+
+    async def mask_token_count(self, exchange: Exchange, body: bytes) -> bytes:
+        return await cast(Mask, self._stages[Mask]).in_token_count(exchange, body)
 
     async def run(self, exchange: Exchange) -> None:
         await self.authenticate(exchange)

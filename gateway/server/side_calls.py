@@ -59,6 +59,7 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
     if holds_key:
         await _check_ownership(services, exchange, object_id, body)
     if counts_tokens:
+        body = await pipeline.mask_token_count(exchange, body)
         target, path, body = counting_request(exchange, target, path, body)
     try:
         with exchange.client:

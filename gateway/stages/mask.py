@@ -1,9 +1,182 @@
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
 from gateway.config.policy import Policy
-from gateway.pipeline.stage import Stage
+from gateway.config.root import Config
+from gateway.config.secrets import configured_or_generated
+from gateway.dialects import exact_json
+from gateway.dialects.document import Document
+from gateway.dialects.reply import Part
+from gateway.dialects.segments import Segment, Text
+from gateway.dialects.view import RequestView, ShapeError
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
+from gateway.pipeline.stage import Stage, Watcher
+from gateway.stages.scrub import find_values, is_json
+from gateway.state.links import digest_arguments
+from policies.pii.finder import Finder
+from policies.pii.masking import Masker, Restorer, with_known
+
+if TYPE_CHECKING:
+    from gateway.services import Services
+
+MAX_FOLLOWED = 64
+"""How many restored values are also looked for as they are, where no label gives them away."""
+
+_INTACT, _VALUE, _CLEAN = "mask", "pii ", "clean "
+
+
+class Masking:
+    """The values of one request's conversation."""
+
+    def __init__(self, exchange: Exchange, finder: Finder, masker: Masker) -> None:
+        self._exchange, self._finder, self._masker = exchange, finder, masker
+        self.restored: dict[str, str] = {}
+        """The values that replies have held, by placeholder, the latest last."""
+
+    async def hide(self, text: str, in_json: bool = False) -> str:
+        """Masks a text of the conversation, and keeps the way back."""
+        exchange = self._exchange
+        masked, values = await self._mask(text, in_json)
+        for placeholder, value in values.items():
+            if exchange.edits.recall(_VALUE + placeholder) is None:
+                exchange.edits.keep(_VALUE + placeholder, value)
+        return masked
+
+    async def hide_in(self, request: RequestView) -> None:
+        """Masks a request that has no later turns, and no reply to restore."""
+        for _, text in list(_texts(request.system + request.messages)):
+            masked, _ = await self._mask(text.value, text.encoded)
+            if masked != text.value:
+                request.set_text(text, masked)
+
+    def hide_restored(self, text: str) -> str:
+        return self._masker.mask(text, with_known(text, [], self.restored), {})
+
+    def restore(self, placeholder: str) -> str | None:
+        """Only this conversation's record is asked, so another key's placeholder stays what it is."""
+        value: str | None = self._exchange.edits.recall(_VALUE + placeholder)
+        if value is not None:
+            self.restored.pop(placeholder, None)
+            self.restored[placeholder] = value
+        return value
+
+    async def _mask(self, text: str, in_json: bool) -> tuple[str, dict[str, str]]:
+        exchange, values = self._exchange, dict[str, str]()
+        spans = with_known(text, await find_values(self._finder, text), self.restored)
+        if not spans:
+            return text, values
+        if "pii_masked" not in exchange.flags:
+            exchange.flag("pii_masked")
+        counts = exchange.details.setdefault(Mask.name, {})
+        for span in spans:
+            counts[span.type] = counts.get(span.type, 0) + 1
+        return text if exchange.observing else self._masker.mask(text, spans, values, in_json), values
 
 
 class Mask(Stage):
+    """Sends values upstream as placeholders, and puts them back into the reply."""
+
     name = "mask"
 
+    def __init__(self, services: "Services", config: Config) -> None:
+        super().__init__(services, config)
+        self._finders = self.per_policy(lambda policy: policy.pii.finder(policy.pii.masked_types))
+        if self._finders:
+            self._secret = configured_or_generated(config.state_secret, config.data_dir, "state_secret")
+
     def applies(self, policy: Policy) -> bool:
-        return False
+        return bool(policy.pii.mask)
+
+    async def on_request(self, exchange: Exchange) -> None:
+        masking = exchange.scratch[self.name] = self._masking(exchange)
+        request, edits = exchange.request, exchange.edits
+        if not exchange.dialect.has_history:
+            await masking.hide_in(request)
+            return
+        for placeholder in exchange.recall(self.name) or ():
+            masking.restore(placeholder)
+        messages = exchange.unseen_messages
+        if not edits.recall(_INTACT) and not exchange.observing:
+            if exchange.recall(self.name) is not None:  # a full record forgot its oldest entries
+                messages = request.messages
+            edits.keep(_INTACT, True)
+        for segment, text in _texts(request.system + messages):
+            if not edits.recall(_clean(text.value)):
+                edits.replace(segment, text, await masking.hide(text.value, text.encoded))
+                if text.channel == "system":  # it comes with every turn, and is read only once
+                    edits.keep(_clean(text.value), True)
+
+    def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher | None:
+        return None if exchange.observing else Unmasker(exchange, exchange.scratch[self.name])
+
+    async def in_token_count(self, exchange: Exchange, body: bytes) -> bytes:
+        """A count carries the whole prompt, so it is masked like the request that it stands for."""
+        if not self.applies(exchange.policy) or exchange.observing:
+            return body
+        try:
+            root: Any = exact_json.loads(body)
+            if not isinstance(root, dict):
+                raise ShapeError("the body must be a JSON object")
+            wrapper = next((key for key in ("generateContentRequest", "generate_content_request") if key in root), None)
+            if wrapper and not isinstance(root[wrapper], dict):
+                raise ShapeError(f"`{wrapper}` must be an object")
+            request = exchange.dialect.view_of(Document(root[wrapper] if wrapper else root), exchange.inbound.path)
+            request.check_shape()
+        except ValueError as error:
+            raise Refusal("invalid_request", f"The prompt to count cannot be read for masking: {error}.") from None
+        await self._masking(exchange).hide_in(request)
+        return exact_json.dumps(root | {wrapper: request.body} if wrapper else request.body)
+
+    def _masking(self, exchange: Exchange) -> Masking:
+        caller = exchange.caller
+        return Masking(exchange, self._finders[caller.policy], Masker(self._secret, caller.tenant))
+
+
+class Unmasker(Watcher):
+    """Reasoning and citations keep their placeholders, because clients send them back as they are."""
+
+    def __init__(self, exchange: Exchange, masking: Masking) -> None:
+        self._exchange, self._masking = exchange, masking
+        self._restorers: dict[Part, Restorer] = {}
+
+    def feed(self, part: Part, text: str) -> int:
+        if part.kind not in ("text", "call"):
+            return part.length
+        if (restorer := self._restorers.get(part)) is None:
+            restorer = self._restorers[part] = Restorer(self._masking.restore, is_json(self._exchange, part))
+        for start, end, value in restorer.feed(text):
+            part.replace(start, end, value)
+            part.restore_upstream = True
+        return restorer.settled
+
+    async def finish(self) -> None:
+        exchange = self._exchange
+        exchange.remember(Mask.name, list(self._masking.restored)[-MAX_FOLLOWED:])
+        for part in self._restorers:
+            # The provider's own words go back as it wrote them, or a signature over them would break.
+            exchange.edits.keep(_clean(part.text), True)
+
+
+async def masked(exchange: Exchange, text: str) -> str:
+    """For a later stage that adds text to the prompt."""
+    masking: Masking | None = exchange.scratch.get(Mask.name)
+    return await masking.hide(text) if masking else text
+
+
+def without_restored(exchange: Exchange, text: str) -> str:
+    """For a reply stage that quotes the reply back to the model."""
+    masking: Masking | None = exchange.scratch.get(Mask.name)
+    return masking.hide_restored(text) if masking else text
+
+
+def _texts(segments: list[Segment]) -> Iterable[tuple[Segment, Text]]:
+    for segment in segments:
+        for text in (*segment.texts, *(call.input for call in segment.calls)):
+            if text.value:
+                yield segment, text
+
+
+def _clean(text: str) -> str:
+    return _CLEAN + digest_arguments(text.strip())

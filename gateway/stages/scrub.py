@@ -1,18 +1,21 @@
 import asyncio
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from gateway.config.pii import Action
 from gateway.config.policy import Policy
 from gateway.config.root import Config
 from gateway.dialects.reply import Part
+from gateway.dialects.segments import Segment
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage, Watcher
 from policies.pii import Scanner, Span, scan
 from policies.pii.exemptions import KnownValues
+from policies.pii.finder import Finder
 from policies.pii.leak import LEAST_RUN, repeats_prompt
 from policies.pii.masking import PLACEHOLDER
 from policies.pii.rewriting import JsonPlace, Labels
@@ -20,6 +23,11 @@ from policies.pii.rewriting import JsonPlace, Labels
 if TYPE_CHECKING:
     from gateway.services import Services
 
+MAX_KEPT_VALUES = 1000
+"""How many exempt values are kept for a history that the provider holds."""
+
+_ON_THE_LOOP = 32_768  # characters that may be read without a pause: a few milliseconds
+_KEPT = "pii exempt"
 _EXEMPT_CHANNELS = {"none": (), "user": ("system", "user"), "request": ("system", "user", "tool")}
 
 
@@ -32,6 +40,7 @@ class Rules:
         # What the provider signed cannot be edited.
         self.in_signed: dict[str, Action] = {k: "flag" if a == "redact" else a for k, a in self.in_text.items()}
         self.finder = settings.finder([*self.in_text, *self.in_calls])
+        self.exempt_channels = _EXEMPT_CHANNELS[settings.exempt]
         acts = any(map(_acts, (self.in_text, self.in_calls)))
         self.holds_all = settings.prompt_leak == "block" or (acts and self.finder.model is not None)
 
@@ -91,9 +100,19 @@ class Scrubber(Watcher):
         rules = self._rules
         for part in self._attempt.reply.parts if rules.finder.model else ():
             if rules.for_part(part):
-                self._act_on_whole(part, await asyncio.to_thread(rules.finder.find, part.text))
+                self._act_on_whole(part, await find_values(rules.finder, part.text))
         if self._refusal:
             self._exchange.refuse(self._refusal)
+        if self._attempt.reply.stored_ids:
+            await self._keep_exempt_values()
+
+    async def _keep_exempt_values(self) -> None:
+        """The next request may only name this reply, and show none of what the user has said."""
+        exchange, rules = self._exchange, self._rules
+        texts = _texts(exchange.new_messages, rules.exempt_channels) if rules.in_text or rules.in_calls else ()
+        if values := [span.value for text in texts for span in await find_values(rules.finder, text)]:
+            kept = dict.fromkeys([*(exchange.edits.recall(_KEPT) or ()), *values])
+            exchange.edits.keep(_KEPT, list(kept)[-MAX_KEPT_VALUES:])
 
     def _act_on_whole(self, part: Part, spans: list[Span]) -> None:
         if spans:
@@ -147,13 +166,21 @@ class Scrubber(Watcher):
 
     @cached_property
     def _known(self) -> KnownValues:
-        return KnownValues(_texts(self._exchange, _EXEMPT_CHANNELS[self._rules.settings.exempt]))
+        request, channels = self._exchange.request, self._rules.exempt_channels
+        kept = self._exchange.edits.recall(_KEPT) if request.opaque and channels else None
+        return KnownValues(chain(_texts(request.system + request.messages, channels), kept or ()))
 
     @cached_property
     def _system_prompt(self) -> str:
         request = self._exchange.request
         segments = request.system + [message for message in request.messages if message.role == "system"]
         return "\n".join(text.value for segment in segments for text in segment.texts)
+
+
+async def find_values(finder: Finder, text: str) -> list[Span]:
+    if finder.model or len(text) > _ON_THE_LOOP:
+        return await asyncio.to_thread(finder.find, text)
+    return finder.find(text)
 
 
 def is_json(exchange: Exchange, part: Part) -> bool:
@@ -164,6 +191,5 @@ def _acts(actions: dict[str, Action]) -> bool:
     return "redact" in actions.values() or "block" in actions.values()
 
 
-def _texts(exchange: Exchange, channels: tuple[str, ...]) -> Iterator[str]:
-    for segment in exchange.request.system + exchange.request.messages if channels else ():
-        yield from (text.value for text in segment.texts if text.channel in channels)
+def _texts(segments: list[Segment], channels: tuple[str, ...]) -> Iterator[str]:
+    return (text.value for segment in segments for text in segment.texts if text.channel in channels)

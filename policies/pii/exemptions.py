@@ -17,7 +17,7 @@ _WELL_KNOWN_ADDRESSES = frozenset({"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "
 _EXAMPLE_HARDWARE = frozenset({"000000000000", "ffffffffffff", "001122334455", "aabbccddeeff", "0123456789ab"})
 _GROUPED = frozenset({"PHONE", "CREDIT_CARD", "IBAN", "SSN", "GOV_ID", "MAC"})
 _SEPARATORS = " ()+./:-\u00a0\u2009\u202f\u2010\u2011\u2012\u2013"
-_NATIONAL_DIGITS = 9
+_NATIONAL_DIGITS = 8
 _MAX_SEARCHES = 64
 
 

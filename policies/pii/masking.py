@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from blake3 import blake3
 
@@ -13,6 +13,22 @@ from policies.pii.spans import Span
 PLACEHOLDER = re.compile(r"PII_[A-Z][A-Z0-9_]{0,39}?_[0-9a-f]{12}")
 _BEGINNING = re.compile(r"P(?:I(?:I(?:_[A-Z0-9_]{0,41}[0-9a-f]{0,11})?)?)?\Z")
 _LONGEST = 57
+_LEAST_KNOWN = 4
+
+
+def with_known(text: str, spans: list[Span], known: Mapping[str, str]) -> list[Span]:
+    """Drops spans that are masked already, and adds the places of known values, given by their placeholders."""
+    found = [span for span in spans if not PLACEHOLDER.fullmatch(span.value)]
+    for placeholder, value in known.items():
+        if len(value) >= _LEAST_KNOWN and value in text:
+            kind = placeholder.removeprefix("PII_").rpartition("_")[0]
+            places = re.finditer(rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(value)}(?!\w)", text)
+            found += [Span(*place.span(), kind, value) for place in places]
+    apart: list[Span] = []
+    for span in sorted(found, key=lambda span: (span.start, -span.end)):
+        if not apart or span.start >= apart[-1].end:
+            apart.append(span)
+    return apart
 
 
 class Masker:
@@ -40,12 +56,12 @@ class Masker:
 class Restorer:
     """Finds placeholders in a text that arrives in pieces."""
 
-    __slots__ = ("_held", "_is_json", "_values", "settled")
+    __slots__ = ("_held", "_is_json", "_value_of", "settled")
 
-    def __init__(self, values: Mapping[str, str], is_json: bool) -> None:
+    def __init__(self, value_of: Callable[[str], str | None], is_json: bool) -> None:
         self.settled = 0
         """No placeholder that is still to come starts before this offset."""
-        self._values = values
+        self._value_of = value_of
         self._is_json = is_json
         self._held = ""
 
@@ -58,7 +74,7 @@ class Restorer:
             return []
         for found in PLACEHOLDER.finditer(text):
             position = found.end()
-            if (value := self._values.get(found[0])) is not None:
+            if (value := self._value_of(found[0])) is not None:
                 written = json.dumps(value, ensure_ascii=False)[1:-1] if self._is_json else value
                 edits.append((offset + found.start(), offset + position, written))
         beginning = _BEGINNING.search(text, max(position, len(text) - _LONGEST))

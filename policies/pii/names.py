@@ -1,18 +1,16 @@
 """Names and addresses, found by a token-classification model in ONNX form. Needs `tidegate[models]`."""
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
+from policies.onnx_model import OnnxModel
 from policies.pii.custom import encodable
 from policies.pii.escapes import NEWLINE, QUOTE, Unescaper
 from policies.pii.spans import Span
 
-_FILES = ("model.onnx", "tokenizer.json", "config.json")
 _WINDOW, _MARGIN, _MAX_WORD_TOKENS = 224, 16, 8
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]{1,64}|\S")
 _LEAST_CONFIDENCE = 0.6
@@ -40,32 +38,14 @@ _FLAT = re.compile(r"(?i),? (?:apt|apartment|suite|unit|flat|кв)\.? ?[0-9]{1,5
 class NameModel:
     def __init__(self, source: str) -> None:
         """`source` is a folder or a hub name. Raises ValueError if no model can be loaded from it."""
-        try:
-            import onnxruntime
-            from huggingface_hub import snapshot_download
-            from tokenizers import Tokenizer
-        except ImportError:
-            raise ValueError("a PII model needs the extra packages: pip install 'tidegate[models]'") from None
-        try:
-            wanted = [*_FILES, *(f"onnx/{name}" for name in _FILES)]
-            folder = Path(source if Path(source).is_dir() else snapshot_download(source, allow_patterns=wanted))
-        except (OSError, ValueError) as error:
-            raise ValueError(f"the PII model {source!r} is no folder and could not be downloaded: {error}") from None
-        model, tokenizer, config = (_locate(folder, name, source) for name in _FILES)
-        labels = json.loads(config.read_bytes()).get("id2label", {})
-        names = [labels[str(index)].upper() for index in range(len(labels))]
+        self._model = OnnxModel(source)
+        names = [label.upper() for label in self._model.labels]
         self._types = [_TYPES.get(re.sub("^[BIESLU]-|_", "", name), "") for name in names]
         self.types = set(self._types) - {""} | ({"ADDRESS"} if "LOCATION" in self._types else set())
         if not self.types:
             raise ValueError(f"the PII model {source!r} has no label for names or places, only {names}")
-        settings = Tokenizer.from_file(tokenizer)
-        settings.padding = settings.truncation = None
-        self._tokenizer = settings.compile()
+        self._tokenizer = self._model.tokenizer
         self._opening, self._closing = self._tokenizer.encode("").ids
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # the other cores serve requests
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        self._inputs = [each.name for each in self._session.get_inputs()]
 
     def find(self, text: str) -> list[Span]:
         """Blocks for a long time: call it from a thread. No span takes in a quote or a line break."""
@@ -110,9 +90,7 @@ class NameModel:
             position += len(piece)
 
     def _classify(self, ids: list[int]) -> list[str]:
-        row = np.array([[self._opening, *ids, self._closing]], np.int64)
-        given = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.zeros_like(row)}
-        logits = self._session.run(None, {name: given[name] for name in self._inputs})[0][0, 1:-1]
+        logits = self._model.run([self._opening, *ids, self._closing])[1:-1]
         confidence = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
         best = zip(logits.argmax(axis=1), confidence, strict=True)
         return [self._types[label] if sure >= _LEAST_CONFIDENCE else "" for label, sure in best]
@@ -121,13 +99,6 @@ class NameModel:
 def _joins(text: str, end: int, start: int) -> bool:
     after_initial = text[end:start] == ". " and text[end - 1].isupper()
     return after_initial or text[end:start] in ("", " ", "-", "'", "’")
-
-
-def _locate(folder: Path, name: str, source: str) -> Path:
-    for path in (folder / "onnx" / name, folder / name):
-        if path.is_file():
-            return path
-    raise ValueError(f"the PII model {source!r} has no {name}; export it with `optimum-cli export onnx`")
 
 
 def _widen_to_address(text: str, start: int, end: int, kind: str) -> tuple[int, int, str]:

@@ -1,0 +1,139 @@
+import json
+
+import pytest
+
+from gateway.demo.provider import Call, Reasoning, Reply, cut
+from policies.pii.masking import PLACEHOLDER
+
+MAIL = "maria.keller@posteo.de"
+PHONE = "+49 30 901820"
+PASSWORD = "tr0ub4dor&3"
+MASK = {"pii": {"mask": True}}
+
+
+def placeholders(request):
+    return PLACEHOLDER.findall(request.prompt)
+
+
+def test_values_go_up_as_placeholders_and_come_back(shared_gateway, provider, agent):
+    provider.script(
+        lambda got: Reply(Reasoning("Look it up."), Call("find", cut(json.dumps({"by": placeholders(got)[0]}), 3))),
+        lambda got: Reply(*cut(f"Call {placeholders(got)[-1]} or write to {placeholders(got)[0]}", 2)),
+        "You are welcome.",
+    )
+    user = agent(shared_gateway(policy=MASK), tools=["find"])
+    first, second = user.run(f"Find {MAIL}", {"phone": PHONE})
+    last = user.ask("Thanks.")
+    assert first.calls[0].arguments == {"by": MAIL}
+    assert second.text == f"Call {PHONE} or write to {MAIL}"
+    assert "pii_masked" in first.flags and last.prefix == "append"
+    assert not any(b"keller" in got.body or b"901820" in got.body for got in provider.requests)
+    assert len(set(placeholders(provider.last))) == 2
+    one, two, three = (got.prompt for got in provider.requests)
+    assert two.startswith(one) and three.startswith(two)
+
+
+def test_the_system_prompt_and_an_imported_history_are_masked(shared_gateway, provider, one_agent):
+    user = one_agent(shared_gateway(policy=MASK), system=f"The customer is {MAIL}.")
+    user.history += [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": f"Is it still {PHONE}?"}]
+    user.ask("Yes.")
+    user.ask("Go on.")
+    assert [len(placeholders(got)) for got in provider.requests] == [2, 2]
+    assert provider.last.prompt.startswith(provider.requests[0].prompt)
+
+
+def test_keys_share_neither_placeholders_nor_values(shared_gateway, provider, one_agent):
+    gateway = shared_gateway(policy=MASK)
+    for key in ("sk-one", "sk-one", "sk-two"):
+        one_agent(gateway, key=key, headers={"x-tidegate-run": "same"}).ask(f"I am {MAIL}")
+    one, again, two = (placeholders(got)[0] for got in provider.requests)
+    assert one == again != two
+    provider.script(f"It is {one}.")
+    assert (
+        one_agent(gateway, key="sk-two", headers={"x-tidegate-run": "same"}).ask(f"Say {one}").text == f"It is {one}."
+    )
+
+
+def test_a_restored_password_stays_masked_without_its_label(shared_gateway, provider, one_agent):
+    provider.script(lambda got: Call("login", {"with": placeholders(got)[0]}), "Done.")
+    steps = one_agent(shared_gateway(policy=MASK), tools=["login"]).run(
+        f"My password is {PASSWORD}", f"Took\n{PASSWORD}"
+    )
+    assert steps[0].calls[0].arguments == {"with": PASSWORD}
+    assert b"tr0ub4dor" not in provider.last.body
+
+
+def test_a_placeholder_is_not_taken_for_a_password(shared_gateway, provider, one_agent):
+    provider.script(lambda got: f"Your password: {placeholders(got)[0]}")
+    user = one_agent(shared_gateway(policy={"pii": {"mask": True, "action": "block", "exempt": "none"}}))
+    assert user.ask(f"My password is {PASSWORD}").text == f"Your password: {PASSWORD}"
+
+
+def test_what_the_model_wrote_itself_goes_back_unchanged(shared_gateway, provider, one_agent):
+    provider.script(Reply(Call("send", {"to": MAIL}), Reasoning("Signed.")), "Sent.")
+    one_agent(shared_gateway(policy=MASK), dialect="messages", tools=["send"]).run("Send it.")
+    assert provider.last.history[1]["content"][0]["input"] == {"to": MAIL}
+
+
+def test_json_results_stay_json(shared_gateway, provider, raw_agent):
+    provider.script(Call("find"), "Found.")
+    result = {"card": 4539148803436467, "note": f"a\n{MAIL}"}
+    raw_agent(shared_gateway(policy=MASK), tools=["find"]).run("Find it.", result)
+    sent = json.loads(provider.last.tool_results[0])
+    assert PLACEHOLDER.fullmatch(sent["card"]) and PLACEHOLDER.fullmatch(sent["note"][2:])
+
+
+def test_a_history_that_the_provider_holds_is_restored(shared_gateway, provider, one_agent):
+    user = one_agent(shared_gateway(policy=MASK), dialect="responses")
+    first = user.ask(f"I am {MAIL}")
+    provider.script(f"You are {placeholders(provider.last)[0]}.")
+    user.history, user.extra = [], {"previous_response_id": first.events[0]["id"]}
+    assert user.ask("Who am I?").text == f"You are {MAIL}."
+
+
+def test_masking_holds_across_a_restart_and_nothing_rests_in_the_clear(gateway, provider, one_agent):
+    server = gateway(policy=MASK)
+    user = one_agent(server)
+    user.ask(f"I am {MAIL}")
+    server.restart()
+    provider.script(lambda got: placeholders(got)[0])
+    assert user.ask("Who am I?").text == MAIL
+    assert b"keller" not in provider.last.body
+    assert not any(b"keller" in path.read_bytes() for path in server.data_dir.rglob("*") if path.is_file())
+
+
+def test_only_the_listed_types_are_masked(shared_gateway, provider, one_agent):
+    one_agent(shared_gateway(policy={"pii": {"mask": ["phone"]}})).ask(f"{MAIL}, {PHONE}")
+    assert provider.last.user_texts == [f"{MAIL}, {placeholders(provider.last)[0]}"]
+
+
+def test_observing_masks_nothing(shared_gateway, provider, one_agent):
+    step = one_agent(shared_gateway(policy=MASK | {"mode": "observe"})).ask(f"I am {MAIL}")
+    assert provider.last.body == step.sent and "pii_masked" in step.flags
+
+
+GEMINI_TEXT = {"parts": [{"text": MAIL}]}
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/embeddings", {"model": "text-embedding-3-small", "input": ["tides", MAIL]}),
+        ("/v1beta/models/gemini-embedding-001:batchEmbedContents", {"requests": [{"content": GEMINI_TEXT}]}),
+        ("/v1/responses/compact", {"model": "gpt-5", "input": MAIL}),
+        ("/v1/responses/input_tokens", {"model": "gpt-5", "input": MAIL}),
+        ("/v1/messages/count_tokens", {"model": "claude-haiku-4-5", "messages": [{"role": "user", "content": MAIL}]}),
+        ("/v1beta/models/gemini-2.5-flash:countTokens", {"contents": [GEMINI_TEXT]}),
+        ("/v1beta/models/gemini-2.5-flash:countTokens", {"generateContentRequest": {"contents": [GEMINI_TEXT]}}),
+    ],
+)
+def test_other_calls_that_carry_text_are_masked(shared_gateway, provider, path, body):
+    shared_gateway(policy=MASK).post(path, json=body, headers={"authorization": "Bearer sk-caller"})
+    assert json.loads(PLACEHOLDER.sub(MAIL, provider.last.body.decode())) == body
+    assert b"keller" not in provider.last.body
+
+
+@pytest.mark.parametrize("body", [b"[]", b"{", b'{"model": "claude-haiku-4-5", "messages": 3}'])
+def test_a_count_that_cannot_be_masked_is_refused(shared_gateway, provider, body):
+    response = shared_gateway(policy=MASK).post("/v1/messages/count_tokens", content=body, headers={"x-api-key": "k"})
+    assert response.status_code == 400 and not provider.requests
