@@ -1,4 +1,4 @@
-"""What the guard knows about one piece. It is worked out once for each spelling, so a turn pays only for what is new."""
+"""What the guard knows about one piece. It is worked out once, so a turn pays only for what is new."""
 
 import re
 from collections.abc import Callable, Sequence

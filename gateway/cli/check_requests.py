@@ -76,18 +76,23 @@ def _read(path: Path) -> Iterator[_Request]:
 
 def _request(path: Path, number: int, line: str) -> _Request:
     try:
-        row = exact_json.loads(line.encode())
-        body = dig(row, "body") or dig(row, "params") or dig(row, "request") or row
-        if not isinstance(body, dict):
-            raise ShapeError("it must be a JSON object")
-        url = string(row.get("url"))
-        dialect, in_url = _dialect_of(body, url), _GEMINI_MODEL.search(url)
-        model = in_url[1] if in_url else string(body.get("model")).removeprefix("models/") or "gemini"
-        view = dialect.view(Document(body), model if dialect is GEMINI else "")
-        view.check_shape()
+        return _Request(number, *parse_request(line.encode()))
     except (exact_json.JsonError, ShapeError) as error:
         raise CommandError(f"{path}, line {number}: {error}. Each line must hold one request body.") from None
-    return _Request(number, dialect, view)
+
+
+def parse_request(text: bytes) -> tuple[Dialect, RequestView]:
+    """Reads a request body of any dialect, bare or as a log wraps it. Raises `JsonError` or `ShapeError`."""
+    row = exact_json.loads(text)
+    body = dig(row, "body") or dig(row, "params") or dig(row, "request") or row
+    if not isinstance(body, dict):
+        raise ShapeError("it must be a JSON object")
+    url = string(row.get("url"))
+    dialect, in_url = _dialect_of(body, url), _GEMINI_MODEL.search(url)
+    model = in_url[1] if in_url else string(body.get("model")).removeprefix("models/") or "gemini"
+    view = dialect.view(Document(body), model if dialect is GEMINI else "")
+    view.check_shape()
+    return dialect, view
 
 
 def _dialect_of(body: dict[str, Any], url: str) -> Dialect:
