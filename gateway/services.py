@@ -9,7 +9,7 @@ from gateway.config.root import Config
 from gateway.config.secrets import configured_or_generated
 from gateway.keys.registry import Keys
 from gateway.pipeline.runner import Pipeline
-from gateway.state.backend import open_state
+from gateway.state.backend import configured_state
 from gateway.state.cipher import Cipher
 from gateway.state.memory import Memory
 from gateway.telemetry.recorder import Telemetry
@@ -22,9 +22,7 @@ class Services:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        if not config.state:
-            config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.state = open_state(config.state_url)
+        self.state = configured_state(config)
         self.store = self.state.store
         self.cipher = Cipher(configured_or_generated(config.state_secret, config.data_dir, "state_secret"))
         self.memory = Memory(self)

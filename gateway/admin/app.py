@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 MAX_BODY_BYTES = 1 << 20
 
 
+class AdminError(BaseModel):
+    detail: str
+
+
 def mount_admin(app: FastAPI, services: "Services") -> None:
     app.mount("/admin", _Door(create_admin_api(services), services))
 
@@ -35,6 +40,7 @@ def create_admin_api(services: "Services") -> FastAPI:
         docs_url=None,  # both pages load their scripts from other hosts
         redoc_url=None,
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # only for the spec: the door checks the token
+        responses={"4XX": {"model": AdminError}, 503: {"model": AdminError}},
         exception_handlers={RequestValidationError: _invalid, StateUnavailable: _unavailable},
     )
     api.state.services = services

@@ -53,9 +53,14 @@ class KeyDirectory:
         async with self._reading:
             if self._checked_at <= good_since:
                 with suppress(StateUnavailable):
-                    await self.read()
+                    await self._read()
 
     async def read(self) -> None:
+        """Catches up now, or raises `StateUnavailable`."""
+        async with self._reading:
+            await self._read()
+
+    async def _read(self) -> None:
         began = time.monotonic()
         try:
             revision = await self._store.get(REVISION)
@@ -82,9 +87,12 @@ class KeyDirectory:
     def _adopt(self, entries: list[Entry]) -> None:
         parsed = {value: self._parsed.get(value) or KeyRecord.model_validate_json(value) for _, _, value in entries}
         if parsed.keys() != self._parsed.keys():
-            if lost := self.records.keys() - {entry.member for entry in entries}:
+            records = {record.name: record for record in parsed.values()}
+            if lost := {name: record for name, record in self.records.items() if name not in records}:
                 log.error("the state store has lost %d keys; restore them with `tidegate state restore`", len(lost))
-            self._parsed, self.records = parsed, {record.name: record for record in parsed.values()}
+            # Without its record, a configured key that was revoked or paused would work again.
+            records |= {name: record for name, record in lost.items() if record.source == "config"}
+            self._parsed, self.records = parsed, records
 
     async def _watch(self) -> None:
         """Keeps an idle replica's copy fresh, since it is all that there is once the store is down."""

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from gateway.config.root import Config
 from gateway.config.source import ConfigError
 from gateway.keys.records import RECORDS
-from gateway.state.backend import open_state
+from gateway.state.backend import configured_state
 
 
 def lends_provider_keys(config: Config, host: str) -> bool:
@@ -24,9 +24,7 @@ def check_exposure(config: Config, host: str, *, has_keys: bool) -> None:
 
 async def check_start(config: Config, host: str) -> None:
     """Raises what would stop the server later, with a traceback: unusable state, or `ConfigError`."""
-    if not config.state:
-        config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    state = open_state(config.state_url)
+    state = configured_state(config)
     try:
         await state.start()
         check_exposure(config, host, has_keys=await state.store.count(RECORDS) > 0)

@@ -14,6 +14,7 @@ REVISION = "keys:revision"
 """A row that is given a new value after every change to the records."""
 
 SECRET_PREFIX = "tg_live_"
+_MAX_RETIRING = 10
 
 Status = Literal["active", "paused", "expired", "revoked"]
 
@@ -45,9 +46,18 @@ class KeyRecord(BaseModel):
             return "expired"
         return "paused" if self.paused else "active"
 
+    def rotation(self, secret: str, overlap_until: float) -> dict[str, Any]:
+        """The fields that change. No older secret outlasts the overlap, so an overlap of zero ends them all."""
+        older = [*self.retiring.items(), (self.digest, overlap_until)][-_MAX_RETIRING:]
+        return {**secret_fields(secret), "retiring": {digest: min(until, overlap_until) for digest, until in older}}
+
 
 def new_secret() -> str:
     return SECRET_PREFIX + secrets.token_hex(24)
+
+
+def secret_fields(secret: str) -> dict[str, Any]:
+    return {"digest": digest_of(secret), "hint": secret[-4:]}
 
 
 def digest_of(secret: str) -> str:

@@ -1,6 +1,7 @@
 """From a state URL to its open connections."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budgets.storage.sqlite import Database
@@ -9,6 +10,7 @@ from gateway.state.store import Store
 
 if TYPE_CHECKING:
     from budgets.storage.redis import RedisLink
+    from gateway.config.root import Config
 
 _SQLITE = "sqlite:///"
 
@@ -31,10 +33,20 @@ class State:
             await connection.close()
 
 
+def configured_state(config: "Config") -> State:
+    if not config.state:
+        config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return open_state(config.state_url)
+
+
+def sqlite_path(url: str) -> Path | None:
+    return Path(url[len(_SQLITE) :]) if url.lower().startswith(_SQLITE) else None
+
+
 def open_state(url: str) -> State:
     """Raises a ValueError for a URL that is neither SQLite's nor Redis's."""
-    if url.lower().startswith(_SQLITE):
-        database = Database(url[len(_SQLITE) :])
+    if path := sqlite_path(url):
+        database = Database(path)
         return State(SqliteStore(database), database=database)
     if not url.lower().startswith("redis"):
         raise ValueError("the state URL starts with sqlite:/// or redis://")

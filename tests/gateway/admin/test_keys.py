@@ -1,0 +1,110 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.gateways import ADMIN_TOKEN
+from tests.support.keys import create_key
+from tests.support.money import PRICED
+from tests.support.waiting import eventually
+
+CONFIG = {
+    **PRICED,
+    "keys": {"fixed": {"secret": "from-the-config"}},
+    "policies": {"short": {"budgets": {"run": {"max_iterations": 1}}}},
+}
+
+
+@pytest.fixture
+def gw(shared_gateway):
+    return shared_gateway(CONFIG)
+
+
+def test_a_key_has_its_policy_until_that_is_changed(gw, one_agent):
+    secret = create_key(gw, "brief", policy="short", team="support", attributes={"workspace": "w-7"})
+
+    def second_step(run):
+        caller = one_agent(gw, key=secret, headers={"x-tidegate-run": run})
+        return [caller.ask("Hi"), caller.ask("And then?")][1]
+
+    assert second_step("a").code == "iteration_limit"
+    changed = gw.admin("PATCH", "/admin/keys/brief", json={"policy": "default"}).json()
+    assert (changed["team"], changed["attributes"]) == ("support", {"workspace": "w-7"})
+    assert second_step("b").status == 200
+    listed = gw.admin("GET", "/admin/keys")
+    assert changed in listed.json() and changed["hint"] == secret[-4:]
+    assert not any(text in listed.text for text in (secret, "from-the-config", "digest"))
+
+
+def test_a_key_expires_and_can_be_extended(gw, one_agent):
+    secret = create_key(gw, "trial", expires_at=(datetime.now(UTC) + timedelta(days=1)).isoformat())
+    assert one_agent(gw, key=secret).ask("Hi").status == 200
+    gw.admin("PATCH", "/admin/keys/trial", json={"expires_at": (datetime.now(UTC) + timedelta(seconds=1)).isoformat()})
+    assert "expired" in eventually(lambda: one_agent(gw, key=secret).ask("Hi").refusal).message
+    assert gw.admin("PATCH", "/admin/keys/trial", json={"expires_at": None}).json()["status"] == "active"
+    assert one_agent(gw, key=secret).ask("Hi").status == 200
+
+
+def test_an_old_secret_ends_with_the_overlap_and_the_run_goes_on(gw, one_agent):
+    old, run = create_key(gw, "rotated", policy="short"), {"x-tidegate-run": "r"}
+    assert one_agent(gw, key=old, headers=run).ask("Hi").status == 200
+    new = gw.admin("POST", "/admin/keys/rotated/rotate", json={"overlap_seconds": 0.5}).json()["secret"]
+    assert "rotated" in eventually(lambda: one_agent(gw, key=old).ask("Hi").refusal).message
+    assert one_agent(gw, key=new, headers=run).ask("More").code == "iteration_limit"
+
+
+def test_a_revocation_is_final(gw):
+    create_key(gw, "gone")
+    revoked = gw.admin("POST", "/admin/keys/gone/revoke").json()
+    assert gw.admin("POST", "/admin/keys/gone/revoke").json() == revoked
+    assert {gw.admin("POST", f"/admin/keys/gone/{action}").status_code for action in ("resume", "rotate")} == {409}
+    assert gw.admin("POST", "/admin/keys", json={"name": "gone"}).status_code == 409
+
+
+def test_a_configured_key_can_be_paused_and_stays_revoked_until_its_secret_changes(gateway, one_agent):
+    gw = gateway(CONFIG)
+    for action, status in (("pause", 403), ("resume", 200), ("revoke", 401)):
+        gw.admin("POST", f"/admin/keys/fixed/{action}")
+        assert one_agent(gw, key="from-the-config").ask("Hi").status == status
+    gw.write_config({"keys": {"fixed": {"secret": "a-new-secret"}}})
+    eventually(lambda: one_agent(gw, key="a-new-secret").ask("Hi").status == 200)
+    assert one_agent(gw, key="from-the-config").ask("Hi").status == 401
+
+
+def test_a_key_whose_policy_is_gone_does_not_fall_back(gateway, one_agent):
+    gw = gateway(CONFIG)
+    secret = create_key(gw, "orphan", policy="short")
+    gw.write_config()
+    assert "no longer has" in eventually(lambda: one_agent(gw, key=secret).ask("Hi").refusal).message
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "reason"),
+    [
+        ("POST", "", {"name": "a/b"}, 422, "letters, digits"),
+        ("POST", "", {"name": "\ud800"}, 422, "name"),
+        ("POST", "", {"name": "a", "polcy": "short"}, 422, "polcy"),
+        ("POST", "", {"name": "a", "policy": "shrot"}, 422, "did you mean `short`"),
+        ("POST", "", {"name": "a", "policy": "\ud800"}, 422, "policy"),
+        ("POST", "", {"name": "a", "expires_at": "2020-01-01T00:00:00Z"}, 422, "has passed"),
+        ("POST", "", {"name": "a", "expires_at": "9999-12-31T23:59:59-12:00"}, 422, "year"),
+        ("POST", "", {"name": "a", "attributes": {"a": float("nan")}}, 422, "attributes"),
+        ("POST", "", {"name": "a", "attributes": {"a": "\ud800"}}, 422, "attributes"),
+        ("POST", "", {"name": "a", "attributes": {"a": json.loads("[" * 300 + "]" * 300)}}, 422, "deeper"),
+        ("POST", "", {"name": "a", "attributes": {"a": "x" * 20_000}}, 422, "16384"),
+        ("POST", "", {"name": "a", "attributes": {"a": "x" * 2**20}}, 413, "limit"),
+        ("POST", "", {"name": "fixed"}, 409, "taken"),
+        ("POST", "/fixed/rotate", {}, 409, "config file"),
+        ("POST", "/nobody/rotate", {"overlap_seconds": -1}, 422, "overlap_seconds"),
+        ("POST", "/nobody/pause", {}, 404, "no key"),
+        ("GET", "/nobody", {}, 404, "no key"),
+        ("PATCH", "/fixed", {"policy": "short"}, 409, "config file"),
+        ("PATCH", "/fixed", {}, 422, "at least one"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_names_its_cause(gw, method, path, body, status, reason):
+    headers = {"authorization": f"Bearer {ADMIN_TOKEN}", "content-type": "application/json"}
+    response = gw.request(method, f"/admin/keys{path}", content=json.dumps(body), headers=headers)
+    assert response.status_code == status and reason in response.json()["detail"]
+    assert gw.admin("GET", "/admin/keys/a").status_code == 404
