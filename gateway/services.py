@@ -41,7 +41,7 @@ class Services:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        parts = (self.state, self.webhooks, self.keys, self.accounting, self.approvals, self.upstream, self.telemetry)
+        parts = (self.state, self.webhooks, self.keys, self.accounting, self.upstream, self.telemetry)
         async with contextlib.AsyncExitStack() as stack:
             for part in parts:
                 stack.push_async_callback(part.close)

@@ -20,6 +20,7 @@ KEPT_SECONDS = 24 * 3600
 """How long a record can be read after its time is up."""
 COLLECTION_SECONDS = 3600
 """How long a decision waits for the retry of a client that has left."""
+MAX_LISTED = 100_000
 
 _ALL, _PENDING = "approvals", "approvals:pending"
 
@@ -31,36 +32,33 @@ class UnknownApproval(LookupError):
 class NotPending(Exception):
     def __init__(self, approval: Approval) -> None:
         by = f" by {approval.decided_by}" if approval.decided_by else ""
-        super().__init__(f"Approval {approval.id} is no longer pending: it was {approval.status}{by}.")
+        super().__init__(f"Approval {approval.id} is no longer pending: {approval.status}{by}.")
 
 
 class Approvals:
     def __init__(self, services: "Services") -> None:
         self._store = services.store
         self._cipher = services.cipher
+        self._webhooks = services.webhooks
 
-    async def start(self) -> None:
-        pass
-
-    async def close(self) -> None:
-        pass
-
-    async def ask(self, fingerprint: str, question: Question, timeout: float) -> tuple[Approval, bool]:
-        """The open approval with this fingerprint, or a new one; and whether it is new."""
+    async def ask(self, fingerprint: str, question: Question, timeout: float) -> Approval:
+        """The open approval with this fingerprint, or a new one."""
         pointer = f"approval-of:{fingerprint}"
         while True:
             known = await self._store.get(pointer)
             if known and (approval := await self.find(known.decode())) and approval.is_open:
-                return approval, False
+                return approval
             now = time.time()
             approval = Approval(f"ap_{secrets.token_hex(8)}", question, now, now + timeout)
             await self._store.put(_key(approval.id), self._seal(approval), _lifetime(approval))
             if await self._store.swap(pointer, known, approval.id.encode(), _lifetime(approval)):
                 for index, stale in ((_ALL, now - KEPT_SECONDS), (_PENDING, now)):
-                    await self._store.trim(index, below=stale)
+                    await self._store.trim(index, below=stale, keep=MAX_LISTED)
                 await self._store.add(_ALL, Entry(approval.id, now))
                 await self._store.add(_PENDING, Entry(approval.id, approval.expires_at))
-                return approval, True
+                advice = f"Look at it with `tidegate approvals show {approval.id}`."
+                await self._announce("requested", approval, f"{' '.join(question.rules)} {advice}")
+                return approval
             await self._store.delete(_key(approval.id))
 
     async def find(self, approval_id: str) -> Approval | None:
@@ -83,7 +81,9 @@ class Approvals:
             approval = replace(approval, decided_by=by, decided_at=now, reason=reason)
             return replace(approval, decision="approved" if approve else "denied", expires_at=now + COLLECTION_SECONDS)
 
-        return await self._change(approval_id, decided)
+        approval = await self._change(approval_id, decided)
+        await self._announce("decided", approval, f"{by} {approval.status} {approval_id}. {reason}".strip())
+        return approval
 
     async def wait(self, approvals: Sequence[Approval]) -> list[Approval]:
         """Their state once all are approved, or as soon as one cannot be. Silence, the store's included, expires."""
@@ -95,6 +95,9 @@ class Approvals:
             with contextlib.suppress(StateUnavailable):
                 latest = await self._find_many([approval.id for approval in current])
                 current = [new or replace(old, decision="withdrawn") for old, new in zip(current, latest, strict=True)]
+        for approval in current:
+            if approval.status == "expired":
+                await self._announce("expired", approval, f"Nobody decided on {approval.id}, so the call was denied.")
         return current
 
     async def collect(self, approval_id: str) -> bool:
@@ -115,6 +118,11 @@ class Approvals:
             await self._change(
                 approval_id, lambda each: replace(each, decision="withdrawn") if each.status == "pending" else each
             )
+
+    async def _announce(self, event: str, approval: Approval, message: str) -> None:
+        """Without the arguments: they are for the holders of an admin token."""
+        data = {name: value for name, value in approval.describe().items() if name != "arguments"}
+        await self._webhooks.send(f"approval.{event}", {"message": message, **data}, once=approval.id)
 
     async def _change(self, approval_id: str, change: Callable[[Approval], Approval]) -> Approval:
         while True:

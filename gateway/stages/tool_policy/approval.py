@@ -11,7 +11,7 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.stages.tool_results import full_name
 from gateway.state.links import digest_arguments, digest_text
-from policies.tools.names import quoted
+from policies.tools.names import MAX_NAME_LENGTH, quoted
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -43,10 +43,11 @@ async def await_approval(services: "Services", exchange: Exchange, held: dict[Pa
 
 
 async def _ask(services: "Services", exchange: Exchange, call: Part, rules: list[str], fingerprint: str) -> Approval:
-    caller, tool = exchange.caller, full_name(call.namespace, call.name)
-    question = Question(caller.key or caller.tenant, caller.user, exchange.identity.run, tool, call.final_text, rules)
-    approval, _ = await services.approvals.ask(fingerprint, question, exchange.policy.tools.approval_timeout_seconds)
-    return approval
+    caller, name = exchange.caller, full_name(call.namespace, call.name)[-MAX_NAME_LENGTH:]
+    # A model can write half a surrogate pair, which no page or terminal could be sent.
+    tool, arguments = (text.encode(errors="backslashreplace").decode() for text in (name, call.final_text))
+    question = Question(caller.key or caller.tenant, caller.user, exchange.identity.run, tool, arguments, rules)
+    return await services.approvals.ask(fingerprint, question, exchange.policy.tools.approval_timeout_seconds)
 
 
 async def _turn_down(services: "Services", exchange: Exchange, outcomes: dict[Part, Approval]) -> dict[Part, str]:

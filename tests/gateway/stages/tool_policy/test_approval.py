@@ -1,0 +1,199 @@
+import contextlib
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gateway.cli.main import main
+from gateway.demo.provider import Call, Reply
+from tests.support.agent import tool
+from tests.support.gateways import ADMIN_TOKEN
+from tests.support.redis import RedisServer
+from tests.support.waiting import eventually
+from tests.support.webhooks import Receiver
+
+TOOLS = [tool("refund", amount="number"), "search"]
+RULES = [{"tool": "refund", "when": "args.amount > 100", "action": "approve"}]
+ANN, VIC = "token-of-ann-the-approver", "token-of-vic-the-viewer"
+LARGE = Call("refund", {"amount": 500, "note": "MARKER"})
+
+
+def config(*, budgets=None, settings=None, **tools):
+    return {
+        "admin_tokens": {"ann": {"token": ANN, "role": "approver"}, "vic": {"token": VIC, "role": "viewer"}},
+        "limits": {"keep_alive_seconds": 0.05},
+        "policies": {
+            "default": {"tools": {"rules": RULES, "approval_timeout_seconds": 30, **tools}, "budgets": budgets}
+        },
+        **(settings or {}),
+    }
+
+
+@pytest.fixture
+def background():
+    with ThreadPoolExecutor(4) as pool:
+        yield pool.submit
+
+
+@pytest.fixture
+def desk(shared_gateway):
+    return shared_gateway(config())
+
+
+def pending(gateway, count=1):
+    return eventually(lambda: len(found := gateway.admin("GET", "/admin/approvals").json()) == count and found)
+
+
+def decide(gateway, approval, verb="approve", token=ANN, **body):
+    return gateway.admin("POST", f"/admin/approvals/{approval['id']}/{verb}", token=token, json=body or None)
+
+
+def test_a_call_is_held_until_it_is_approved(desk, provider, agent, background):
+    provider.script(Reply("One moment.\n", Call("search", {"q": "MARKER"}), LARGE))
+    client = agent(desk, tools=TOOLS)
+    step = background(client.ask, "Refund me.")
+    [held] = pending(desk)
+    assert (held["tool"], json.loads(held["arguments"])) == ("refund", LARGE.arguments)
+    if agent.stream:
+        size = eventually(lambda: b"One moment." in client.received and len(client.received))
+        eventually(lambda: len(client.received) > size)  # keep-alives
+    assert b"MARKER" not in client.received and not step.done()
+    assert decide(desk, held).json()["decided_by"] == "ann"
+    assert [call.name for call in step.result().calls] == ["search", "refund"]
+    assert desk.admin("GET", f"/admin/approvals/{held['id']}").json()["released"]
+
+
+def test_a_denial_gives_its_reason_and_no_byte_of_the_call(desk, provider, agent, background):
+    provider.script(Reply(LARGE, Call("refund", {"amount": 900})))
+    step = background(agent(desk, tools=TOOLS).ask, "Refund me twice.")
+    first, second = pending(desk, 2)
+    decide(desk, first, "deny", reason="Already refunded.")
+    step = step.result()
+    assert step.code == "tool_denied" and "Already refunded." in step.refusal.message
+    assert b"MARKER" not in step.raw
+    assert desk.admin("GET", f"/admin/approvals/{second['id']}").json()["status"] == "withdrawn"
+
+
+def test_silence_denies(shared_gateway, provider, raw_agent):
+    impatient = shared_gateway(config(approval_timeout_seconds=0.1))
+    provider.script(LARGE)
+    step = raw_agent(impatient, tools=TOOLS).ask("Refund me.")
+    assert step.code == "tool_denied" and b"MARKER" not in step.raw
+    expired = impatient.admin("GET", "/admin/approvals?status=all").json()[0]
+    assert (expired["status"], decide(impatient, expired).status_code) == ("expired", 409)
+
+
+def test_an_approval_covers_one_call_once(desk, provider, one_agent, background):
+    provider.always(LARGE)
+    steps = [background(one_agent(desk, tools=TOOLS, stream=True).ask, "Refund me once.") for _ in range(2)]
+    eventually(lambda: len(provider.requests) == 2)
+    [first] = pending(desk)
+    decide(desk, first)
+    [second] = pending(desk)
+    assert second["id"] != first["id"]
+    decide(desk, second, "deny")
+    assert {step.result().code for step in steps} == {None, "tool_denied"}
+
+
+def test_the_retry_finds_its_approval_after_a_restart_and_other_calls_do_not(gateway, provider, one_agent, background):
+    served = gateway(config())
+    client = one_agent(served, tools=TOOLS, stream=True)
+    provider.script(LARGE)
+    with client.open(client.body("Refund me.")):
+        [held] = pending(served)
+    served.restart()
+    assert decide(served, held).status_code == 200
+
+    for text, call in (("Refund me.", Call("refund", {"amount": 501, "note": "MARKER"})), ("Refund her.", LARGE)):
+        provider.script(call)
+        other = background(one_agent(served, tools=TOOLS).ask, text)
+        decide(served, *pending(served), "deny")
+        assert other.result().code == "tool_denied"
+
+    provider.script(Call("refund", '{"note":"MARKER","amount":500}'))
+    assert one_agent(served, tools=TOOLS).ask("Refund me.").calls[0].arguments == LARGE.arguments
+
+
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_an_approval_on_one_process_releases_a_call_held_on_another(
+    gateway, gateway_process, provider, one_agent, background, store, tmp_path
+):
+    with RedisServer() if store == "redis" else contextlib.nullcontext() as redis:
+        state = {"state": redis.url if redis else f"sqlite:///{tmp_path}/shared.db", "state_secret": "s" * 32}
+        holding, deciding = gateway_process(config(settings=state)), gateway(config(settings=state))
+        provider.always(LARGE)
+        cases = [(name, stream) for name in ("chat", "responses", "messages", "gemini") for stream in (False, True)]
+        for dialect, stream in cases:
+            step = background(one_agent(holding, dialect=dialect, stream=stream, tools=TOOLS).ask, "Refund me.")
+            decide(deciding, *pending(deciding))
+            assert step.result().calls[0].arguments == LARGE.arguments
+        deciding.stop()
+
+
+def test_the_wait_is_not_on_the_runs_clock(gateway, provider, one_agent, background):
+    served = gateway(config(budgets={"run": {"max_seconds": 2}}))
+    provider.script(LARGE, "Refunded.")
+    steps = background(one_agent(served, tools=TOOLS).run, "Refund me.")
+    [held] = pending(served)
+    time.sleep(2.2)
+    decide(served, held)
+    assert steps.result()[-1].text == "Refunded."
+
+
+def test_with_retries_the_model_hears_the_reason(gateway, provider, one_agent, background):
+    served = gateway(config(retries=1))
+    provider.script(LARGE, Call("refund", {"amount": 100}))
+    step = background(one_agent(served, tools=TOOLS).ask, "Refund me.")
+    decide(served, *pending(served), "deny", reason="At most 100.")
+    assert step.result().calls[0].arguments == {"amount": 100}
+    assert "At most 100." in provider.last.tool_results[0]
+
+
+def test_roles_decide_who_may_approve_and_the_record_says_who_did(desk, provider, one_agent, background):
+    provider.script(LARGE)
+    step = background(one_agent(desk, tools=TOOLS).ask, "Refund me, on record.")
+    [held] = pending(desk)
+    assert desk.admin("GET", f"/admin/approvals/{held['id']}", token=VIC).status_code == 200
+    assert [decide(desk, held, token=token).status_code for token in ("sk-caller", VIC)] == [401, 403]
+    assert decide(desk, held, reason="x" * 1001).status_code == 422
+    assert [decide(desk, held, verb, reason="Fine.").status_code for verb in ("approve", "deny")] == [200, 409]
+    assert decide(desk, {"id": "ap_0"}).status_code == 404
+    assert step.result().calls
+    [entry] = desk.admin("GET", f"/admin/audit?target={held['id']}").json()
+    assert (entry["actor"], entry["action"], entry["detail"]["reason"]) == ("ann", "approval.approve", "Fine.")
+
+
+def test_webhooks_announce_it_and_no_argument_rests_in_the_clear(gateway, provider, one_agent, background):
+    with Receiver() as receiver:
+        served = gateway(config(settings={"webhooks": [receiver.config()]}))
+        provider.script(LARGE)
+        step = background(one_agent(served, tools=TOOLS).ask, "Refund me.")
+        asked = receiver.wait("approval.requested")["data"]
+        assert (asked["tool"], asked["status"]) == ("refund", "pending")
+        decide(served, asked)
+        assert receiver.wait("approval.decided")["data"]["decided_by"] == "ann"
+        assert step.result().calls
+    assert "MARKER" not in json.dumps(receiver.events)
+    assert not any(b"MARKER" in file.read_bytes() for file in served.data_dir.iterdir() if file.is_file())
+
+
+@pytest.mark.parametrize("over_http", [False, True])
+def test_the_command_lists_shows_and_decides(desk, provider, one_agent, background, capsys, monkeypatch, over_http):
+    def tidegate(*words):
+        place = ["--url", desk.url] if over_http else ["--config", str(desk.config_path)]
+        return main(["approvals", *words, *place]), "".join(capsys.readouterr())
+
+    monkeypatch.setenv("TIDEGATE_ADMIN_TOKEN", ADMIN_TOKEN)
+    provider.script(Call("refund", '{"amount": 500, "note": "\u202e' + "long " * 30 + 'END"}'))
+    step = background(one_agent(desk, tools=TOOLS).ask, "Refund me from the shell.")
+    [held] = pending(desk)
+    listed, shown = tidegate()[1], tidegate("show", held["id"])[1]
+    assert held["id"] in listed and "more characters" in listed
+    assert "END" in shown and "args.amount > 100" in shown and "\u202e" not in listed + shown
+    assert json.loads(tidegate("list", "--json")[1]) == [held]
+    assert tidegate("approve") == (1, "tidegate: `approve` needs an id from `approvals list`\n")
+    assert tidegate("deny", held["id"], "--reason", "Not today.")[0] == 0
+    assert "Not today." in step.result().refusal.message
+    status, error = tidegate("approve", held["id"])
+    assert status == 1 and "no longer pending" in error
