@@ -29,7 +29,7 @@ class Gate:
         self._readers = [each for each in self._watchers if each.feeds]
         self._enforcing = not exchange.observing
         self.holds_all = self._enforcing and any(watcher.holds_all for _, watcher in watchers)
-        self._holds_calls = self._enforcing and any(watcher.holds_calls for _, watcher in watchers)
+        self.holds_calls = self._enforcing and any(watcher.holds_calls for _, watcher in watchers)
         self._frames: deque[Frame] = deque()
         self._has_content = False
         self._opened = perf_counter()
@@ -91,7 +91,7 @@ class Gate:
 
     def _is_cleared(self, frame: Frame) -> bool:
         for part, offset, text, _, _, _ in frame.slots:
-            if part.cleared < offset + len(text) or (self._holds_calls and part.kind == "call"):
+            if part.cleared < offset + len(text) or (self.holds_calls and part.kind == "call"):
                 return False
         return True
 

@@ -46,6 +46,9 @@ class Relay:
         if not self._reply.complete:
             raise self._broken("ended its reply before the last event")
         self._reply.close_all()
+        # A held call may wait for minutes. The text before it must not, even if both came in the last chunk.
+        if self.streamed and self.gate.holds_calls and self._reply.calls and (cleared := self.gate.take_cleared()):
+            await self._exchange.client.write(cleared)
 
     def _read_whole(self, raw: bytes) -> None:
         self._attempt.first_chunk_at = perf_counter()

@@ -52,6 +52,7 @@ def decide(gateway, approval, verb="approve", token=ANN, **body):
 def test_a_call_is_held_until_it_is_approved(desk, provider, agent, background):
     provider.script(Reply("One moment.\n", Call("search", {"q": "MARKER"}), LARGE))
     client = agent(desk, tools=TOOLS)
+    assert client.client  # an SDK's first import is slow, and must not count against the wait below
     step = background(client.ask, "Refund me.")
     [held] = pending(desk)
     assert (held["tool"], json.loads(held["arguments"])) == ("refund", LARGE.arguments)
@@ -64,9 +65,9 @@ def test_a_call_is_held_until_it_is_approved(desk, provider, agent, background):
     assert desk.admin("GET", f"/admin/approvals/{held['id']}").json()["released"]
 
 
-def test_a_denial_gives_its_reason_and_no_byte_of_the_call(desk, provider, agent, background):
+def test_a_denial_gives_its_reason_and_no_byte_of_the_call(desk, provider, raw_agent, background):
     provider.script(Reply(LARGE, Call("refund", {"amount": 900})))
-    step = background(agent(desk, tools=TOOLS).ask, "Refund me twice.")
+    step = background(raw_agent(desk, tools=TOOLS).ask, "Refund me twice.")
     first, second = pending(desk, 2)
     decide(desk, first, "deny", reason="Already refunded.")
     step = step.result()
