@@ -1,13 +1,20 @@
 """Where events are sent."""
 
 import base64
-from typing import Annotated, Literal, Self
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from gateway.config.section import Problem, Section, Word
+from gateway.config.observability import AlertKind
+from gateway.config.section import Problem, Section, Word, nearest
 
+EVENT_TYPES = (
+    *("run.stopped", "budget.warning", "budget.exhausted"),
+    *("approval.requested", "approval.decided", "approval.expired"),
+    *(f"alert.{kind}" for kind in get_args(AlertKind)),
+)
 _MIN_SECRET_BYTES = 16
 
 
@@ -18,7 +25,7 @@ class Webhook(Section):
     """Signs each event (Standard Webhooks): `whsec_` and base64. Only `format: slack` can do without."""
     format: Annotated[Literal["json", "slack"], Word] = "json"
     """`json` is `{type, timestamp, data}`; `slack` is a `{text}` for an incoming webhook."""
-    events: list[str] = Field(default=["*"], min_length=1)
+    events: list[Annotated[str, Word]] = Field(default=["*"], min_length=1)
     """The types to send, as globs, such as `budget.*`."""
 
     @field_validator("url")
@@ -28,6 +35,14 @@ class Webhook(Section):
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("must be an http:// or https:// URL")
         return SecretStr(text)
+
+    @field_validator("events")
+    @classmethod
+    def _check_events(cls, globs: list[str]) -> list[str]:
+        for index, glob in enumerate(globs):
+            if not any(fnmatchcase(type, glob) for type in EVENT_TYPES):
+                raise Problem(f"matches no event; {nearest(glob, EVENT_TYPES)}", index)
+        return globs
 
     @model_validator(mode="after")
     def _check_secret(self) -> Self:
