@@ -99,6 +99,12 @@ class _Supervisor(Multiprocess):
             if process.pid:
                 os.kill(process.pid, signal.SIGHUP)
 
+    def terminate_all(self) -> None:
+        """While this copy of the socket is open, new callers would wait in its queue for the whole drain."""
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
+
 
 def _create(config: Config, host: str) -> "App":
     from gateway.server.app import create_app

@@ -63,7 +63,7 @@ def loads_verbatim(raw: bytes, max_depth: int = FAST_PARSER_DEPTH) -> Any:
     except UnicodeDecodeError as error:
         raise JsonError(f"it is binary, or not UTF-8 (byte {error.start})") from None
     except json.JSONDecodeError as error:
-        raise JsonError(f"it is not valid JSON ({error.msg} at line {error.lineno}, column {error.colno})") from None
+        raise JsonError(f"it is not valid JSON ({error})") from None
     _check_depth(value, max_depth)
     return value
 
