@@ -1,0 +1,132 @@
+"""Embeddings, model lists, token counts, and the endpoints that cannot be policed."""
+
+from decimal import Decimal
+
+import openai
+import pytest
+
+from gateway.demo.provider import Raw
+from tests.support.gateways import providers_at
+from tests.support.money import Meter
+from tests.support.sdks import sdk_client
+
+KEY = "tg-support-0123456789abcdef0123"
+BEARER = {"authorization": f"Bearer {KEY}"}
+KEYED = {
+    "providers": providers_at("${PROVIDER_URL}", api_key="sk-held-by-gateway"),
+    "keys": {"bot": {"secret": KEY}},
+    "prices": {"embedder": {"input": 2.0, "output": 0}, "compactor": {"input": 0, "output": 4.0}},
+}
+MESSAGES = [{"role": "user", "content": "Hello"}]
+
+
+@pytest.fixture(params=[None, KEYED], ids=["callers-key", "held-key"])
+def either(request, shared_gateway):
+    return shared_gateway(request.param)
+
+
+def clients(gateway):
+    return (sdk_client(dialect, gateway.url, KEY) for dialect in ("chat", "messages", "gemini"))
+
+
+def test_each_sdk_gets_its_own_providers_models(either):
+    gpt, claude, gemini = clients(either)
+
+    assert "gpt-5" in [model.id for model in gpt.models.list()]
+    assert gpt.models.retrieve("gpt-5").id == "gpt-5"
+    assert "claude-haiku-4-5" in [model.id for model in claude.models.list()]
+    assert "models/gemini-2.5-pro" in [model.name for model in gemini.models.list()]
+
+
+def test_token_counts_pass(either):
+    gpt, claude, gemini = clients(either)
+
+    assert gpt.responses.input_tokens.count(model="gpt-5", input=MESSAGES).input_tokens == 10
+    assert claude.messages.count_tokens(model="claude-haiku-4-5", messages=MESSAGES).input_tokens == 10
+    assert gemini.models.count_tokens(model="gemini-2.5-pro", contents="Hello").total_tokens > 0
+
+
+def test_embeddings_are_billed(provider, shared_gateway):
+    gpt, _, _ = clients(gateway := shared_gateway(KEYED))
+    meter = Meter(gateway)
+
+    result = gpt.embeddings.create(model="embedder", input=["tide" * 300, "gate" * 200])
+
+    assert [each.embedding for each in result.data] == [[0.5, -0.5, 0.5, -0.5]] * 2
+    assert meter.reaches(Decimal("0.001"))
+
+
+def test_gemini_embeddings_report_no_usage_and_are_still_not_free(shared_gateway):
+    _, _, gemini = clients(gateway := shared_gateway(KEYED))
+    meter = Meter(gateway)
+
+    assert len(gemini.models.embed_content(model="embedder", contents="tide " * 400).embeddings[0].values) == 4
+    meter.reaches(0.0004)
+    assert meter.read() < 0.005
+
+
+def test_embeddings_are_budgeted(provider, gateway):
+    gpt, _, _ = clients(gateway(KEYED, policy={"budgets": {"key": {"max_usd_per_day": 0.001}}}))
+
+    with pytest.raises(openai.APIStatusError) as refused:
+        gpt.embeddings.create(model="embedder", input="tide " * 5000)
+
+    assert (refused.value.status_code, refused.value.code, provider.requests) == (402, "cost_budget", [])
+
+
+def test_provider_side_compaction_is_billed(shared_gateway):
+    gpt, _, _ = clients(gateway := shared_gateway(KEYED))
+    meter = Meter(gateway)
+
+    assert gpt.responses.compact(model="compactor", input=MESSAGES).usage.output_tokens == 100
+    assert meter.reaches(Decimal("0.0004"))
+
+
+@pytest.mark.parametrize("call", ["POST /v1/embeddings", "GET /v1/models", "POST /v1/messages/count_tokens"])
+def test_side_calls_need_a_key(provider, shared_gateway, call):
+    response = shared_gateway(KEYED).request(*call.split(), json={"model": "embedder", "input": "tide"})
+    assert (response.status_code, response.headers["x-tidegate-error"], provider.requests) == (401, "invalid_key", [])
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/v1/batches",
+        "/v1/completions",
+        "/v1/messages/batches",
+        "/v1beta/interactions",
+        "/v1beta/models/gemini-2.5-pro:batchGenerateContent",
+    ],
+)
+def test_generation_that_cannot_be_policed_is_refused(provider, either, path):
+    response = either.post(path, json={"model": "gpt-5"}, headers=BEARER)
+
+    assert (response.status_code, response.headers["x-tidegate-error"]) == (400, "unsupported_route")
+    assert provider.requests == []
+
+
+@pytest.mark.parametrize(
+    "path", ["/v1/chat/completions/", "/v1//chat/completions", "/v1/chat/%63ompletions", "/v1/files/%2e%2e/responses"]
+)
+def test_another_spelling_of_a_path_is_no_way_around_the_policy(provider, shared_gateway, path):
+    gateway = shared_gateway(policy={"budgets": {"request": {"max_input_tokens": 10}}})
+    prompt = [{"role": "user", "content": "tide " * 500}]
+
+    response = gateway.post(path, json={"model": "gpt-5", "messages": prompt, "input": prompt}, headers=BEARER)
+
+    assert response.is_client_error and provider.requests == []
+
+
+def test_a_websocket_upgrade_gets_426(provider, shared_gateway):
+    upgrade = {"connection": "Upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
+    headers = {**BEARER, **upgrade, "sec-websocket-key": "dGlkZWdhdGUtdGVzdC0wMQ=="}
+    assert (shared_gateway().get("/v1/responses", headers=headers).status_code, provider.requests) == (426, [])
+
+
+def test_files_pass_only_under_the_callers_own_key(provider, shared_gateway):
+    provider.side_calls["/v1/files"] = Raw(b'{"object": "list", "data": []}')
+
+    held = shared_gateway(KEYED).get("/v1/files", headers=BEARER)
+    assert held.is_client_error and "x-tidegate-error" in held.headers and provider.requests == []
+
+    assert shared_gateway().get("/v1/files", headers=BEARER).content == b'{"object": "list", "data": []}'
