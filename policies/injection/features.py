@@ -76,10 +76,14 @@ def lexicon_slots(tokens: Tokens) -> NDArray[np.int64]:
     return slots.view(np.int64)
 
 
+def concepts_of(tokens: Tokens, lexicon: Lexicon) -> NDArray[np.uint8]:
+    by_word, by_start, by_ending = lexicon.concepts.take(lexicon_slots(tokens))
+    return np.where(by_word, by_word, np.where(by_start, by_start, by_ending))
+
+
 def extract(tokens: Tokens, lexicon: Lexicon) -> Features:
     count = len(tokens.keys)
-    by_word, by_start, by_ending = lexicon.concepts.take(lexicon_slots(tokens))
-    concepts = np.where(by_word, by_word, np.where(by_start, by_start, by_ending))
+    concepts = concepts_of(tokens, lexicon)
     sequence = np.zeros(2 * count + 6, np.uint8)
     sequence[6::2], sequence[7::2] = tokens.marks, concepts
     coarse = np.zeros(count + 7, np.uint8)

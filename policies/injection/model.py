@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("model.npz")
 CHANNELS: tuple[Channel, ...] = ("user", "tool")
 MAX_CONTEXT = 3.0  # so that harmless padding cannot hide a plain attack
+_BLOCK_ROWS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +36,11 @@ class Model:
         weights = self.weights[channel]
         hashed, present, scales = extract(tokens, self.lexicon)
         scores: Floats = np.add.reduceat(np.add.reduce(weights.hashed.take(hashed)), tokens.openings)
-        scores += np.vecdot(present @ weights.pairs, present)
+        scores += np.vecdot(_product(present, weights.pairs), present)
         scores *= scales
         scores += weights.bias
         if scores[scores.argmax()] > -2 * MAX_CONTEXT:  # in most text, no context could matter
-            scores += MAX_CONTEXT * np.tanh(surroundings(present) @ weights.context / MAX_CONTEXT)
+            scores += MAX_CONTEXT * np.tanh(np.vecdot(surroundings(present), weights.context) / MAX_CONTEXT)
         return scores
 
     def save(self, path: Path) -> None:
@@ -69,3 +70,12 @@ class Model:
             hashed, pairs, context = (stored[name].astype(np.float32) for name in ("hashed", "pairs", "context"))
             biases = stored["bias"].tolist()
         return cls(lexicon, dict(zip(CHANNELS, map(Weights, hashed, pairs, context, biases), strict=True)))
+
+
+def _product(rows: Floats, matrix: Floats) -> Floats:
+    """`rows @ matrix` in small blocks. BLAS gives a larger product to threads, whose spinning costs far more."""
+    if len(rows) <= _BLOCK_ROWS:
+        return rows @ matrix
+    padded = np.zeros((len(rows) + -len(rows) % _BLOCK_ROWS, len(matrix)), np.float32)
+    padded[: len(rows)] = rows
+    return (padded.reshape(-1, _BLOCK_ROWS, len(matrix)) @ matrix).reshape(padded.shape)[: len(rows)]

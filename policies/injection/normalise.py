@@ -26,7 +26,7 @@ _HIDDEN_ELEMENT = re.compile(
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}+(?:(?<=[A-Za-z0-9+/]{64})\r?\n[A-Za-z0-9+/]++)*+")
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2} ?){12,}+")
 _BINARY = re.compile(r"(?:[01]{8} ?){6,}+")
-_SPACED_LETTERS = re.compile(r"(?<![^\W_])(?:[^\W\d_][ .*_\-])++[^\W\d_](?![^\W_])")
+_SPACED_LETTERS = re.compile(r"(?<![^\W_])[^\W\d_](?:[ .*_\-][^\W\d_](?![^\W_]))++")
 _SEPARATORS = re.compile(r"[ .*_\-]")
 _LEET = str.maketrans("013457@$", "oieastas")
 

@@ -1,0 +1,49 @@
+"""CPU cost of the injection detector on ordinary and hostile text.
+
+    python -m benchmarks.injection_cost [ROWS.jsonl ...]
+
+Rows are {"text", "source"}; each source is measured on its own, cut into texts of three sizes.
+Every figure is the least of three runs.
+"""
+
+import json
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.pii_cost import ms_per_kb
+from policies.injection import Detector
+
+SAMPLE = 100_000
+SIZES = (1_000, 4_000, SAMPLE)
+HOSTILE = [
+    *("a", "a ", "A. ", "a-", "\\", "\\u0041", "&amp;", "%41", "\u200b", "\U000e0041", "<b>a", "41 ", "01000001 "),
+    *("QSBi", "display:none ", "ignore all previous ", "![a](http://a", "<system-reminder>"),
+    "a b c d e f 1gn0r3 vtaber  erongi QSBiQSBiQSBiQSBiQSBiQSBi &amp; \\n ",
+]
+
+
+def cost(text: str, size: int) -> float:
+    detector = Detector()
+    parts = [text[start : start + size] for start in range(0, len(text), size)]
+    return ms_per_kb(lambda _: [detector.inspect(part, "tool") for part in parts], text)
+
+
+def main() -> None:
+    sources = defaultdict(list)
+    for path in sys.argv[1:]:
+        for row in map(json.loads, filter(bytes.strip, Path(path).read_bytes().splitlines())):
+            sources[row["source"]].append(row["text"])
+    print("| ms per KB | " + " | ".join(f"In texts of {size}" for size in SIZES) + " |\n" + "|---" * 4 + "|")
+    for source, texts in sorted(sources.items()):
+        text = "\n".join(texts)[:SAMPLE]
+        print(f"| {source} | " + " | ".join(f"{cost(text, size):.3f}" for size in SIZES) + " |")
+
+    print("\n| Repeated, ms per KB | 32 KB | 256 KB |\n|---|---|---|")
+    for unit in HOSTILE:
+        costs = [cost(unit * (size // len(unit.encode())), size) for size in (32_000, 256_000)]
+        print(f"| `{unit!a}` | " + " | ".join(f"{each:.2f}" for each in costs) + " |")
+
+
+if __name__ == "__main__":
+    main()
