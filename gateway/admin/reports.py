@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from budgets.spikes import HOUR
 from gateway.admin.auth import Gateway, Viewer
 from gateway.admin.runs import CurrentJournal
 from gateway.journal import reports
 from gateway.journal.rollout import rollout
 from gateway.journal.shapes import FoundInStep, KeyRollout, Mutation, Spend
-from gateway.journal.totals import HOUR
 from gateway.telemetry.incidents import Alert, Incidents
 
 router = APIRouter(tags=["reports"])

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from budgets.spikes import DAY
 from budgets.storage.errors import StateUnavailable
 from gateway.journal.records import PREFIX, Brief, Snapshot, brief_of, encode
 from gateway.journal.steps import Encoded, Steps
-from gateway.journal.totals import DAY, MINUTE, Tally, Totals
+from gateway.journal.totals import MINUTE, Tally, Totals
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -132,7 +133,7 @@ class Journal:
                     await self.write()
                     if time.monotonic() > prune_at:
                         prune_at = time.monotonic() + _PRUNE_SECONDS
-                        if await self._services.store.swap(f"{PREFIX}pruner", None, b"1", _PRUNE_SECONDS - 1):
+                        if await self._services.store.swap(f"{PREFIX}pruner", None, b"1", _PRUNE_SECONDS * 0.9):
                             await self.prune()
             except Exception:
                 log.exception("the journal failed")

@@ -80,6 +80,13 @@ def brief_of(step: Snapshot) -> Brief:
     )
 
 
+def run_cost(step: Snapshot) -> int:
+    """What the ledger had for the whole run when this step began, and the step's own cost."""
+    attempts = step["attempts"]
+    before: int = attempts[0]["details"].get("reserve", {}).get("run_cost", 0) if attempts else 0
+    return before + int(step["cost"])
+
+
 def cache_details(attempt: Snapshot) -> dict[str, Any]:
     return attempt["details"].get("cache_guard") or {}
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import aclosing
 
 from budgets.money import to_usd
+from budgets.spikes import DAY, HOUR
 from cache_guard.causes import FIXES
 from cache_guard.expectation import ADVICE
 from gateway.journal.journal import Journal
@@ -12,9 +13,7 @@ from gateway.journal.shapes import FoundInStep, Mutation, Spend, SpendPoint, mom
 from gateway.journal.totals import (
     CACHED,
     COST,
-    DAY,
     FAILED,
-    HOUR,
     INPUT,
     LOST,
     MINUTE,

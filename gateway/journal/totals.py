@@ -12,10 +12,21 @@ from typing import Any
 import orjson
 
 from budgets.money import NANO
-from gateway.journal.records import PREFIX, Brief, Snapshot, answering_attempt, cache_details, encode, pack, unpack
+from budgets.spikes import HOUR
+from gateway.journal.records import (
+    PREFIX,
+    Brief,
+    Snapshot,
+    answering_attempt,
+    cache_details,
+    encode,
+    pack,
+    run_cost,
+    unpack,
+)
 from gateway.state.store import Entry, Store
 
-MINUTE, SLOT, HOUR, DAY = 60, 300, 3600, 86400
+MINUTE, SLOT = 60, 300
 MINUTES_KEPT_FOR = 6 * HOUR
 MAX_KEYS, MAX_NAMES = 1000, 500
 """In one worker's period. Further keys are summed as `OTHER_KEYS`; a key's further names are left out."""
@@ -60,8 +71,7 @@ class Tally(defaultdict[Name, int]):
         self[RUNS] += step["step"] == 1
         for tool in set(attempt["tools_called"]):
             self["tool", tool] += 1
-        if attempt["response_model"]:
-            self["model", f"{attempt['provider']}/{attempt['model']}", attempt["response_model"]] += 1
+        self["run_cost_bits", run_cost(step).bit_length()] += 1
         cache = cache_details(attempt)
         if "cause" in cache or "lost_tokens" in cache:
             lost = round(cache.get("lost_usd", 0) * NANO)

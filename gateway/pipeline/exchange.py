@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from gateway.state.memory import Turn
 
 MAX_FINDINGS = 200
+TRACE = "trace"
+"""Remembered for the next step's link, if the caller named the trace."""
 
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-")
 
 Link = Literal["", "echo", "history", "response", "session"]
 """What tied a request to the turn before it: the reply that it echoes, the history that it repeats,
@@ -34,6 +36,11 @@ Link = Literal["", "echo", "history", "response", "session"]
 
 def new_id() -> str:
     return f"{getrandbits(80):020x}"
+
+
+def _own_trace_id(exchange_id: str) -> str:
+    """It follows from the id, so the next step can link to it with nothing stored."""
+    return exchange_id + exchange_id[:12]
 
 
 class Finding(NamedTuple):
@@ -149,11 +156,16 @@ class Exchange:
         """Keeps small JSON with no content for later turns, if this one is answered. None forgets."""
         self.remembered[name] = value
 
+    def callers_span(self) -> tuple[str, str]:
+        """The trace and span in `traceparent`; both empty without a valid one."""
+        found = _TRACEPARENT.match(self.inbound.headers.get("traceparent", ""))
+        return (found[1], found[2]) if found else ("", "")
+
     def snapshot(self) -> dict[str, Any]:
         """JSON that explains the request afterwards, and holds no content."""
         caller, identity, request = self.caller, self.identity, getattr(self, "request", None)
-        traceparent = self.inbound.headers.get("traceparent", "")[:100]
-        continued = _TRACEPARENT.match(traceparent)
+        trace_id, parent_span_id = self.callers_span()
+        previous_id = identity.previous.exchange if identity.previous else ""
         return {
             "id": self.id,
             "at": self.received_at,
@@ -174,9 +186,11 @@ class Exchange:
             "session": identity.session,
             "agent": identity.agent,
             "step": identity.step,
-            "previous_id": identity.previous.exchange if identity.previous else "",
-            "traceparent": traceparent,
-            "trace_id": continued[1] if continued else f"{getrandbits(128):032x}",
+            "previous_id": previous_id,
+            "previous_trace_id": self.recall(TRACE) or _own_trace_id(previous_id),
+            "traceparent": self.inbound.headers["traceparent"][:55] if trace_id else "",
+            "trace_id": trace_id or _own_trace_id(self.id),
+            "parent_span_id": parent_span_id,
             "status": self.status,
             "error": self.refusal.code if self.refusal else None,
             "cost": self.cost,

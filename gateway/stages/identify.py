@@ -4,7 +4,7 @@ from typing import Any
 from budgets.storage.errors import StateUnavailable
 from gateway.dialects.clients import Naming, is_from_the_user, naming
 from gateway.dialects.segments import Segment
-from gateway.pipeline.exchange import Exchange, new_id
+from gateway.pipeline.exchange import TRACE, Exchange, new_id
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.state.edit_store import EditRecord
@@ -52,6 +52,7 @@ class Identify(Stage):
             exchange.scratch["session"] = sessions[0]
         identity.conversation = digest_text(identity.session)[:_ID_LENGTH] if identity.session else new_id()
         identity.branch = exchange.id[:8]
+        exchange.remember(TRACE, exchange.callers_span()[0] or None)
         if found:
             _continue(exchange, found)
         previous = identity.previous

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_KEPT = 1000
-_PREFIX = "alerts:1:"
-_LIST = f"{_PREFIX}raised"
+PREFIX = "alerts:1:"
+_LIST = f"{PREFIX}raised"
 _SENT_ONCE_FOR = 30 * 86400
 
 
@@ -39,14 +39,17 @@ class Incidents:
         self._services = services
 
     async def holds(
-        self, kind: AlertKind, key: str | None, subject: str, message: str, *, lasts: float = 0, **figures: Any
+        self, kind: AlertKind, key: str | None, subject: str, message: str, figures: dict[str, Any], lasts: float = 0
     ) -> None:
         """Every part can be repeated, so the next check completes what an outage or a crash cut short."""
-        store, row, now = self._services.store, f"{_PREFIX}open:{kind}:{key}:{subject}", moment(time.time())
+        if kind in self._services.config.alerts.disabled:
+            return
+        store, row, now = self._services.store, f"{PREFIX}open:{kind}:{key}:{subject}", moment(time.time())
         quiet = max(lasts, self._services.config.alerts.quiet_minutes * 60)
         names = {"id": f"al_{secrets.token_hex(8)}", "kind": kind, "key": key, "subject": subject, "message": message}
         alert = Alert.model_validate({**names, "figures": figures, "raised_at": now, "last_seen_at": now})
         if await store.swap(row, None, alert.model_dump_json().encode(), quiet):
+            self._services.telemetry.metrics.alerts.labels(kind).inc()
             log.warning("alert", extra={"kind": kind, "key": key, "alert": message})
         elif first := await store.get(row):
             await store.swap(row, first, first, quiet)
