@@ -17,7 +17,7 @@ from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 
 KEYS = {**PRICED, "keys": {"ann": {"secret": "sk-caller"}, "bob": {"secret": "sk-bob"}}}
-MILLI = Usage(1000, 0)
+MILLI = Usage(996, 1)
 
 
 @pytest.fixture
@@ -57,11 +57,11 @@ def command(capsys, served, *words):
 
 
 def test_filters_and_pages(gateway, config, provider, ask):
-    served = gateway(config, policy="budgets: {request: {max_input_tokens: 100}}")
+    served = gateway(config, policy="budgets: {request: {max_input_tokens: 2000}}")
     provider.script(Failure(400))
     ask(served, "failed"), ask(served, "long"), ask(served, "bobs", key="sk-bob", user="u1", model="other")
     listed(served)
-    ask(served, "refused", "word " * 500), ask(served, "long"), ask(served, "stranger", key="wrong")
+    ask(served, "refused", "word " * 5000), ask(served, "long"), ask(served, "stranger", key="wrong")
     report(served, "long", True)
 
     assert listed(served) == ["long", "refused", "bobs", "failed"]
@@ -133,7 +133,11 @@ def test_retention(gateway, config, ask, monkeypatch, limit, left):
     assert served.admin("GET", "/admin/spend").json()["total"]["requests"] == 4
     if left:
         parts = served.admin("GET", "/admin/runs/old").json()["cost_split"]
-        assert {part["cause"]: part["usd"] for part in parts} == {"prompt": 0.001, "unrecorded": 0.001}
+        assert {part["cause"]: part["usd"] for part in parts} == {
+            "prompt": 0.000996,
+            "output": 4e-6,
+            "unrecorded": 0.001,
+        }
 
 
 @pytest.mark.parametrize("wanted", [False, True])
@@ -173,27 +177,28 @@ def test_the_rollout_report(gateway, provider, one_agent, capsys):
 @pytest.mark.parametrize("hours, bucket", [(1, 60), (24, 3600), (1000, 86400)])
 def test_spend_over_time(gateway, provider, ask, hours, bucket):
     served = gateway(KEYS)
-    provider.script(Reply("Hi", usage=Usage(1000, 0, 500)))
+    provider.script(Reply("Hi", usage=Usage(996, 1, 500)))
     ask(served, "one"), ask(served, "two", key="sk-bob")
 
     spend = served.admin("GET", f"/admin/spend?hours={hours}").json()
 
     assert (spend["bucket_seconds"], list(spend["by_key"])) == (bucket, ["bob", "ann"])
     assert sum(point["cost_usd"] for point in spend["points"]) == pytest.approx(0.00155)
-    assert spend["total"]["cache_hit_rate"] == 0.25
+    assert spend["total"]["cache_hit_rate"] == 500 / 1992
 
 
-def test_the_commands_keep_callers_text_as_text_after_a_restart(gateway, ask, capsys):
+def test_the_commands_keep_callers_text_as_text_after_a_restart(gateway, provider, ask, capsys):
     served = gateway(KEYS)
-    ask(served, '=HYPERLINK("x")', user="@sum,1", model="-m\x1b[2J\n\ud800")
+    provider.script(Call("t\x1b[2J\n\ud800"))
+    ask(served, '=HYPERLINK("x")', user="@sum,1", model="-m")
     served.stop()
 
     (row,) = csv.DictReader(io.StringIO(command(capsys, served, "runs", "--csv")))
     (run,) = json.loads(command(capsys, served, "runs", "--json", "--status", "OK"))
     shown = command(capsys, served, "runs") + command(capsys, served, "explain", run["run"])
 
-    assert (row["run"], row["user"], row["models"]) == ("'" + run["run"], "'@sum,1", "'-m [2J ?")
-    assert "total, as in the ledger" in shown and "\x1b" not in shown
+    assert (row["run"], row["user"], row["models"]) == ("'" + run["run"], "'@sum,1", "'-m")
+    assert "total, as in the ledger" in shown and r"t\x1b[2J\n?" in shown
     assert main(["explain", "nothing", "--config", str(served.config_path)]) == 1
     assert "has no run `nothing`" in capsys.readouterr().err
 

@@ -136,10 +136,10 @@ def test_usual_traffic_and_disabled_kinds_raise_nothing(start, provider, receive
 
 def test_a_run_many_times_dearer_is_raised_while_it_goes_on(start, provider, receiver, one_agent):
     served = start()
-    provider.always(Reply("Done.", usage=Usage(20_000, 0)))
+    provider.always(Reply("Done.", usage=Usage(19_996, 1)))
     for _ in range(5):
         one_agent(served).ask("Go.")
-    provider.always(Reply(Call("search"), usage=Usage(300_000, 0)))
+    provider.always(Reply(Call("search"), usage=Usage(299_996, 1)))
     client = one_agent(served, tools=["search"])
     client.ask("Go.")
 

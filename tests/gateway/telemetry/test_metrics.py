@@ -25,7 +25,7 @@ def test_workers_add_up_and_declare_every_family(gateway, gateway_process, provi
     served = gateway_process(BUDGETED, policy="budgets: {key: {max_usd_per_day: 2}}", workers=2)
     eventually(lambda: served.log.count('"ready"') == 2, timeout=120)
     assert families(served) == families(gateway())
-    provider.always(Reply(Call("search"), usage=Usage(1000, 0)))
+    provider.always(Reply(Call("search"), usage=Usage(996, 1)))
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: one_agent(served, tools=["search"]).ask("Hi"), range(40)))
@@ -36,7 +36,7 @@ def test_workers_add_up_and_declare_every_family(gateway, gateway_process, provi
     eventually(lambda: served.admin("GET", "/admin/spend").json()["total"]["requests"] == 40)
     for _ in range(4):
         assert served.metric("tidegate_cost_usd_total", key="bot") == pytest.approx(0.04)
-        assert served.metric("tidegate_budget_spent_usd", name="bot", period="day") == 0.04
+        assert served.metric("tidegate_budget_spent_usd", scope="key", period="day") == 0.04
     assert served.metric("tidegate_budget_limit_usd") == 2
     assert served.metric("tidegate_tool_calls_total", tool="search") == 40
     assert served.metric("tidegate_config_info") == served.metric("tidegate_state_up") == 1
