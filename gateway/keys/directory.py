@@ -5,6 +5,7 @@ So a change holds on every replica when its call returns, and yet most requests 
 """
 
 import asyncio
+import itertools
 import logging
 import math
 import os
@@ -20,7 +21,9 @@ log = logging.getLogger(__name__)
 
 TRUST_SECONDS = 0.2
 _IDLE_CHECK_SECONDS = 2.0
-_REREAD_SECONDS = 60.0  # finds a change whose writer died before it could announce it
+_CHECKS_PER_COMPARISON = 30
+_PAGE = 500
+_UNKNOWN = b""
 
 
 class KeyDirectory:
@@ -31,8 +34,8 @@ class KeyDirectory:
         """False while the store cannot be read, and the copy may be behind."""
         self._store = store
         self._parsed: dict[bytes, KeyRecord] = {}
-        self._revision: bytes | None = None
-        self._checked_at = self._read_at = -math.inf
+        self._revision: bytes | None = _UNKNOWN
+        self._checked_at = -math.inf
         self._reading = asyncio.Lock()
         self._watcher: asyncio.Task[None] | None = None
 
@@ -64,9 +67,9 @@ class KeyDirectory:
         began = time.monotonic()
         try:
             revision = await self._store.get(REVISION)
-            if revision != self._revision or began - self._read_at > _REREAD_SECONDS:
-                self._adopt(await self._store.entries(RECORDS))
-                self._revision, self._read_at = revision, began
+            if revision != self._revision:
+                self._adopt(await self._entries())
+                self._revision = revision
         except StateUnavailable:
             self.current = False
             raise
@@ -84,6 +87,14 @@ class KeyDirectory:
         await announce_change(self._store)
         return record
 
+    async def _entries(self) -> list[Entry]:
+        """In pages, so that Redis serves others meanwhile. None is ever removed, so a page can repeat but not skip."""
+        entries: list[Entry] = []
+        while True:
+            entries += (page := await self._store.entries(RECORDS, offset=len(entries), limit=_PAGE))
+            if len(page) < _PAGE:
+                return entries
+
     def _adopt(self, entries: list[Entry]) -> None:
         parsed = {value: self._parsed.get(value) or KeyRecord.model_validate_json(value) for _, _, value in entries}
         if parsed.keys() != self._parsed.keys():
@@ -96,8 +107,13 @@ class KeyDirectory:
 
     async def _watch(self) -> None:
         """Keeps an idle replica's copy fresh, since it is all that there is once the store is down."""
-        while True:
+        for check in itertools.count(1):
             await asyncio.sleep(_IDLE_CHECK_SECONDS)
+            # A writer may have died before it announced its change. No request waits for this comparison.
+            if check % _CHECKS_PER_COMPARISON == 0:
+                with suppress(StateUnavailable):
+                    if {entry.value for entry in await self._entries()} != self._parsed.keys():
+                        self._revision = _UNKNOWN
             await self.refresh()
 
 
