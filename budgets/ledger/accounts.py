@@ -44,14 +44,19 @@ def _month_of(day: int) -> int:
     return date.tm_year * 12 + date.tm_mon - 1
 
 
+@lru_cache(4096)
 def account_name(scope: str, *parts: str) -> str:
     """`key:bot`, `team:support`, `user:bot:ann` or `run:bot:r1`. No choice of parts can name another's account."""
-    name = ":".join((scope, *[part.replace("%", "%25").replace(":", "%3A") for part in parts]))
-    return name if name.isascii() else name.encode(errors="backslashreplace").decode()
+    return ":".join((scope, *map(_escaped, parts)))
 
 
 def run_account(key: str, run: str) -> str:
-    return account_name("run", key, run)
+    return f"{account_name('run', key)}:{_escaped(run)}"
+
+
+def _escaped(part: str) -> str:
+    part = part.replace("%", "%25").replace(":", "%3A")
+    return part if part.isascii() else part.encode(errors="backslashreplace").decode()
 
 
 def name_parts(name: str) -> list[str]:
@@ -96,7 +101,7 @@ def wait_for_room(account: Account, unit: str, room: int, now: int) -> float:
 
 def grants(account: Account, now: int) -> dict[int, int]:
     """Extra money that is still valid, by the time that it ends."""
-    every = ((int(field[6:]), amount) for field, amount in account.items() if field.startswith("grant:"))
+    every = [(int(field[6:]), amount) for field, amount in account.items() if field[:6] == "grant:"]
     return {until: amount for until, amount in every if until > now}
 
 

@@ -1,6 +1,6 @@
 """What a store must do for the ledger. Every method is atomic, and raises `StateUnavailable` if the store is down."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Protocol
 
 from budgets.ledger.accounts import DAY, Account, Moment
@@ -12,10 +12,10 @@ RECEIPT_LIFETIME = DAY
 
 
 class Backend(Protocol):
-    async def reserve(self, claim: Claim, hold: Hold, now: Moment) -> Admission:
+    def reserve(self, claim: Claim, hold: Hold, now: Moment) -> Awaitable[Admission]:
         """Judges the claim and, if it is admitted, sizes and stores the hold."""
 
-    async def settle(self, settlement: Settlement, now: Moment) -> list[Account]:
+    def settle(self, settlement: Settlement, now: Moment) -> Awaitable[list[Account]]:
         """The accounts afterwards; none if this call was already settled."""
 
     async def renew(self, expiries: dict[str, int]) -> None:

@@ -9,18 +9,21 @@ from budgets.rates import nano_ceiling
 PACED_OUTPUT = 4096
 """The most output that a call in flight holds against tokens per minute, however high its own limit."""
 DOLLAR_LIMITS = ("usd", "day_usd", "month_usd")
+SIZED_LIMITS = (*DOLLAR_LIMITS, "tokens")
+"""Those that a smaller hold might fit."""
 _USUAL_OUTPUT = 1000
 _OUTPUT_PER_SECOND = 50
 
 
 def judge(claim: Claim, accounts: Sequence[Account], now: int) -> tuple[Denial | None, int]:
     """The reason to refuse the claim, if any, and the output tokens that fit. A final reason beats a passing one."""
-    denials = [_run_denial(claim, accounts[0], now)]
+    first = _run_denial(claim, accounts[0], now)
     output = claim.max_output
+    if not any(claim.accounts.values()):
+        return first, output
+    denials = [first]
     for index, ((name, limits), account) in enumerate(zip(claim.accounts.items(), accounts, strict=True)):
-        if not limits:
-            continue
-        for limit in (*DOLLAR_LIMITS, "tokens"):
+        for limit in SIZED_LIMITS:
             if limit in limits:
                 denial, fitted = _fit(claim, name, limit, account, now, is_run=index == 0)
                 denials.append(denial)
@@ -130,35 +133,32 @@ def settle(settlement: Settlement, accounts: Sequence[Account], held: Hold | Non
 
 
 def _add_held(hold: Hold, accounts: Sequence[Account], sign: int) -> None:
-    tokens = hold["tokens"]
+    usd, tokens = sign * hold["usd"], sign * hold["tokens"]
+    paced = sign * (hold["likely_input_tokens"] + min(hold["output"], PACED_OUTPUT))
     for account in accounts:
-        _add(account, "held_usd", sign * hold["usd"])
-        _add(account, "held_tokens", sign * tokens)
-        _add(account, "in_flight", sign)
-        tokens = hold["likely_input_tokens"] + min(hold["output"], PACED_OUTPUT)  # beyond the run, only pace counts
+        _add(account, ("held_usd", usd), ("held_tokens", tokens), ("in_flight", sign))
+        tokens = paced  # beyond the run, only pace counts
 
 
 def _add_step(hold: Hold, accounts: Sequence[Account], sign: int) -> None:
     for account in accounts:
-        _add(account, "calls", sign * hold["step"])
+        _add(account, ("calls", sign * hold["step"]))
     for counter, increase in hold["counts"].items():
-        _add(accounts[0], f"count:{counter}", sign * increase)
+        _add(accounts[0], (f"count:{counter}", sign * increase))
 
 
 def _add_bill(bill: Bill, accounts: Sequence[Account], sign: int) -> None:
     usd, tokens = sign * bill.usd, sign * bill.tokens
     for account in accounts:
-        for field in DOLLAR_LIMITS:
-            _add(account, field, usd)
-        _add(account, "tokens", tokens)
-        _add(account, "minute_tokens", tokens)
+        _add(account, ("usd", usd), ("day_usd", usd), ("month_usd", usd), ("tokens", tokens), ("minute_tokens", tokens))
         if bill.estimate:
-            _add(account, "estimated_usd", usd)
+            _add(account, ("estimated_usd", usd))
 
 
-def _add(account: Account, field: str, amount: int) -> None:
-    total = account.get(field, 0) + amount
-    account[field] = total if total > 0 else 0
+def _add(account: Account, *amounts: tuple[str, int]) -> None:
+    for field, amount in amounts:
+        total = account.get(field, 0) + amount
+        account[field] = total if total > 0 else 0
 
 
 def expired_bill(hold: Hold, expires: int) -> Bill:

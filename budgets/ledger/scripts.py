@@ -27,10 +27,16 @@ local function load(index)
   return setmetatable(cjson.decode(redis.call('GET', KEYS[5 + index]) or '{}'), missing_is_zero)
 end
 
-local function save(index, account)
+local function exact_json(account)
+  local json = cjson.encode(account)
+  if not json:find('e+', 1, true) then return json end
   local fields = {}
   for field, value in pairs(account) do fields[#fields + 1] = cjson.encode(field) .. ':' .. whole(value) end
-  local json = '{' .. table.concat(fields, ',') .. '}'
+  return '{' .. table.concat(fields, ',') .. '}'
+end
+
+local function save(index, account)
+  local json = exact_json(account)
   redis.call('SET', KEYS[5 + index], json, 'PX', whole(input.lifetimes[index]))
   return json
 end
@@ -49,7 +55,10 @@ local function roll(account)
   return account
 end
 
-local function add(account, field, amount) account[field] = math.max(0, account[field] + amount) end
+local function add(account, field, amount)
+  local total = account[field] + amount
+  account[field] = total > 0 and total or 0
+end
 
 local function add_held(hold, accounts, sign)
   local tokens = hold.tokens

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from sqlite3 import Connection
+from typing import Any
 
 import orjson
 
@@ -12,6 +13,7 @@ from budgets.ledger.accounts import Account, Moment, lifetime, roll
 from budgets.ledger.backend import KEPT_ESTIMATES, RECEIPT_LIFETIME
 from budgets.ledger.base import Ledger
 from budgets.ledger.records import EXPIRED, Admission, Claim, Estimate, Hold, Settlement
+from budgets.storage.errors import StateUnavailable
 from budgets.storage.sqlite import Database
 
 # Expiries have no index: every call would pay for it, and the sweep can walk the table instead.
@@ -22,8 +24,14 @@ CREATE TABLE ledger_receipts (id TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT 
 CREATE TABLE ledger_estimates (id TEXT PRIMARY KEY, at INTEGER NOT NULL, estimate BLOB NOT NULL) WITHOUT ROWID;
 CREATE INDEX ledger_estimates_by_time ON ledger_estimates (at);
 """
+_SAVE_ACCOUNT = """
+INSERT INTO ledger_accounts VALUES (?, ?, ?)
+ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, fields = excluded.fields
+"""
 _PAGE = 500
 _SWEPT_ROWS = 10_000
+
+_Entry = tuple[Callable[..., Any], tuple[Any, ...], asyncio.Future[Any]]
 
 
 class SqliteLedger(Ledger):
@@ -36,41 +44,48 @@ class _SqliteBackend:
         database.migrate("ledger", [_SCHEMA])
         self._database = database
         self._swept_to = ""
+        self._waiting: list[_Entry] = []
 
-    async def reserve(self, claim: Claim, hold: Hold, now: Moment) -> Admission:
-        def reserve(db: Connection) -> Admission:
-            before = [roll(_load(db, name, now.ms), now) for name in claim.accounts]
-            denial, output = rules.judge(claim, before, now.ms)
-            if denial and claim.enforce:
-                return Admission(None, denial, output, before)
-            rules.size_hold(hold, claim, output if claim.enforce else claim.max_output)
-            after = [account.copy() for account in before]
-            rules.take(hold, after, claim.paced)
-            _save(db, hold["accounts"], after, now.ms)
-            row = (hold["id"], now.ms + hold["lifetime"], orjson.dumps(hold))
-            db.execute("INSERT INTO ledger_holds VALUES (?, ?, ?)", row)
-            return Admission(hold, denial, output, before)
+    def reserve(self, claim: Claim, hold: Hold, now: Moment) -> Awaitable[Admission]:
+        return self._post(_Books.reserve, claim, hold, now)
 
-        return await self._database.write(reserve)
+    def settle(self, settlement: Settlement, now: Moment) -> Awaitable[list[Account]]:
+        return self._post(_Books.settle, settlement, now)
 
-    async def settle(self, settlement: Settlement, now: Moment) -> list[Account]:
-        hold, bill, recorded = settlement
+    def _post(self, operation: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
+        """The calls of one loop tick are one write, which reads and saves the accounts that they share just once."""
+        if not self._waiting:
+            self._write(self._waiting)
+        done = asyncio.get_running_loop().create_future()
+        self._waiting.append((operation, arguments, done))
+        return done
 
-        def settle(db: Connection) -> list[Account]:
-            held = db.execute("DELETE FROM ledger_holds WHERE id = ?", (hold["id"],)).rowcount
-            guess = None if held or bill.estimate == EXPIRED else _take_guess(db, hold["id"])
-            receipt = "INSERT OR IGNORE INTO ledger_receipts VALUES (?, ?)"
-            first_unrecorded = not recorded and db.execute(receipt, (hold["id"], now.ms)).rowcount
-            if not (held or guess or (first_unrecorded and (bill.usd or bill.tokens))):
-                return []
-            accounts = [roll(_load(db, name, now.ms), now) for name in hold["accounts"]]
-            rules.settle(settlement, accounts, hold if held else None, guess)
-            _save(db, hold["accounts"], accounts, now.ms)
-            if bill.estimate:
-                _save_estimate(db, rules.estimate_of(settlement, now.ms))
-            return accounts
+    def _write(self, entries: list[_Entry]) -> None:
+        def close_the_list() -> None:
+            if self._waiting is entries:
+                self._waiting = []
 
-        return await self._database.write(settle)
+        def work(db: Connection) -> list[Any]:
+            close_the_list()
+            books = _Books(db)
+            results = [operation(books, *arguments) for operation, arguments, _ in entries]
+            books.save()
+            return results
+
+        def answer(write: asyncio.Future[list[Any]]) -> None:
+            close_the_list()
+            error = write.exception()
+            for index, entry in enumerate(entries):
+                if error and len(entries) > 1 and not isinstance(error, StateUnavailable):
+                    self._write([entry])  # so that only the faulty call fails
+                elif entry[2].cancelled():
+                    continue
+                elif error:
+                    entry[2].set_exception(error)
+                else:
+                    entry[2].set_result(write.result()[index])
+
+        self._database.write(work).add_done_callback(answer)
 
     async def renew(self, expiries: dict[str, int]) -> None:
         rows = [(expires, hold_id) for hold_id, expires in expiries.items()]
@@ -90,7 +105,7 @@ class _SqliteBackend:
             if any(account.get(field, 0) != value for field, value in expected.items()):
                 return False
             kept = {field: value for field, value in (account | changes).items() if value or field not in changes}
-            _save(db, [name], [kept], now)
+            db.execute(_SAVE_ACCOUNT, _row(name, kept, now))
             return True
 
         return await self._database.write(swap)
@@ -115,7 +130,7 @@ class _SqliteBackend:
         return [orjson.loads(estimate) for (estimate,) in rows]
 
     async def put_account(self, name: str, account: Account, now: int) -> None:
-        await self._database.write(lambda db: _save(db, [name], [account], now))
+        await self._database.write(lambda db: db.execute(_SAVE_ACCOUNT, _row(name, account, now)))
 
     async def put_estimate(self, estimate: Estimate) -> None:
         await self._database.write(lambda db: _save_estimate(db, estimate))
@@ -135,18 +150,74 @@ class _SqliteBackend:
         self._swept_to = await self._database.write(sweep)
 
 
+class _Books:
+    """The accounts that one transaction has opened."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._opened: dict[str, Account] = {}
+        self._changed: dict[str, int] = {}
+        self._holds: list[tuple[str, int, bytes]] = []
+
+    def reserve(self, claim: Claim, hold: Hold, now: Moment) -> Admission:
+        accounts = self._open(hold["accounts"], now)
+        before = list(map(dict.copy, accounts))
+        denial, output = rules.judge(claim, before, now.ms)
+        if denial and claim.enforce:
+            return Admission(None, denial, output, before)
+        rules.size_hold(hold, claim, output if claim.enforce else claim.max_output)
+        rules.take(hold, accounts, claim.paced)
+        self._note_change(hold["accounts"], now.ms)
+        self._holds.append((hold["id"], now.ms + hold["lifetime"], orjson.dumps(hold)))
+        return Admission(hold, denial, output, before)
+
+    def settle(self, settlement: Settlement, now: Moment) -> list[Account]:
+        db, (hold, bill, recorded) = self._db, settlement
+        if not recorded:  # a cancelled call's hold may be of this very transaction
+            self._save_holds()
+        held = db.execute("DELETE FROM ledger_holds WHERE id = ?", (hold["id"],)).rowcount
+        guess = None if held or bill.estimate == EXPIRED else _take_guess(db, hold["id"])
+        receipt = "INSERT OR IGNORE INTO ledger_receipts VALUES (?, ?)"
+        first_unrecorded = not recorded and db.execute(receipt, (hold["id"], now.ms)).rowcount
+        if not (held or guess or (first_unrecorded and (bill.usd or bill.tokens))):
+            return []
+        accounts = self._open(hold["accounts"], now)
+        rules.settle(settlement, accounts, hold if held else None, guess)
+        self._note_change(hold["accounts"], now.ms)
+        if bill.estimate:
+            _save_estimate(db, rules.estimate_of(settlement, now.ms))
+        return list(map(dict.copy, accounts))
+
+    def save(self) -> None:
+        self._save_holds()
+        rows = [_row(name, self._opened[name], now) for name, now in self._changed.items()]
+        self._db.executemany(_SAVE_ACCOUNT, rows)
+
+    def _open(self, names: list[str], now: Moment) -> list[Account]:
+        opened, accounts = self._opened, []
+        for name in names:
+            if name not in opened:
+                opened[name] = _load(self._db, name, now.ms)
+            accounts.append(roll(opened[name], now))
+        return accounts
+
+    def _note_change(self, names: list[str], now: int) -> None:
+        for name in names:
+            self._changed[name] = now
+
+    def _save_holds(self) -> None:
+        if self._holds:
+            self._db.executemany("INSERT INTO ledger_holds VALUES (?, ?, ?)", self._holds)
+            self._holds = []
+
+
 def _load(db: Connection, name: str, now: int) -> Account:
     row = db.execute("SELECT fields FROM ledger_accounts WHERE name = ? AND expires > ?", (name, now)).fetchone()
     return orjson.loads(row[0]) if row else {}
 
 
-def _save(db: Connection, names: Sequence[str], accounts: Sequence[Account], now: int) -> None:
-    rows = [(name, now + lifetime(name), orjson.dumps(fields)) for name, fields in zip(names, accounts, strict=True)]
-    db.executemany(
-        "INSERT INTO ledger_accounts VALUES (?, ?, ?)"
-        " ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, fields = excluded.fields",
-        rows,
-    )
+def _row(name: str, account: Account, now: int) -> tuple[str, int, bytes]:
+    return name, now + lifetime(name), orjson.dumps(account)
 
 
 def _take_guess(db: Connection, hold_id: str) -> Estimate | None:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
+import hiredis
 from redis.asyncio.connection import Connection
 from redis.exceptions import NoScriptError, OutOfMemoryError, ReadOnlyError, RedisError, ResponseError
 
@@ -106,9 +107,8 @@ class Channel:
         return connection
 
     async def _exchange(self, connection: Connection, batch: list[_Call]) -> None:
-        packed: list[bytes] = []
-        for call in batch:
-            packed += connection.pack_command(*self._spelled(call))
+        # The connection's own packer checks each argument in Python, which costs more than the rest of a call.
+        packed = [hiredis.pack_command(self._spelled(call)) for call in batch]  # type: ignore[arg-type]
         await connection.send_packed_command(b"".join(packed), check_health=False)
         again = []
         demoted = False

@@ -108,8 +108,8 @@ class Database:
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
-    async def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Runs `work` atomically and returns once it is committed. If it raises, its own changes alone are undone.
+    def write(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        """Runs `work` atomically and is done once it is committed. If it raises, its own changes alone are undone.
 
         Writes of one loop tick share a transaction. A write still happens if its caller is cancelled.
         """
@@ -120,7 +120,7 @@ class Database:
         if not self._queue:
             loop.call_soon(self._flush, loop)
         self._queue.append(_Write(work, done, time.monotonic()))
-        return await done
+        return done
 
     async def close(self) -> None:
         """Finishes the queued writes first."""
@@ -138,7 +138,7 @@ class Database:
 
     def _configure(self) -> None:
         for pragma in (
-            "page_size = 1024",  # a commit copies and checksums each page it touches, and the rows are small
+            "page_size = 2048",  # the least that keeps a usual row off overflow pages; a commit copies whole pages
             "journal_mode = WAL",
             "synchronous = NORMAL",
             "wal_autocheckpoint = 0",

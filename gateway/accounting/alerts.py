@@ -38,8 +38,11 @@ class Alerts:
     async def spent(self, exchange: Exchange, payers: dict[str, Limits], accounts: list[Account]) -> None:
         """`accounts` is empty while the store is down."""
         for (name, limits), account in zip(payers.items(), accounts, strict=False):
-            for limit in _PERIODS.keys() & limits.keys():
-                allowed = limits[limit] + sum(grants(account, self._ledger.now().ms).values())  # type: ignore[literal-required]
+            for limit in _PERIODS:
+                allowed: int | None = limits.get(limit)  # type: ignore[assignment]
+                if allowed is None or account.get(limit, 0) * 100 < allowed * _WARNING_PERCENT:
+                    continue
+                allowed += sum(grants(account, self._ledger.now().ms).values())
                 for percent in (_WARNING_PERCENT, 100):
                     if account.get(limit, 0) * 100 >= allowed * percent:
                         await self._crossed(exchange, name, account, limit, allowed, percent)

@@ -12,15 +12,14 @@ from gateway.pipeline.exchange import Exchange
 TOOL_COUNTS = "tool_counts"
 """In an exchange's scratch: the run's counters that this step raises, as `Claim.counts` takes them."""
 _CLOSING_INPUT = 500  # the note that asks for a wrap-up, and a small tool result
+_MOST_OUTPUT = 20_000_000  # more than any provider writes in a call; it keeps an absurd request's hold in range
 _LONG_CACHE_LIFETIMES = (b'"1h"', b'"12h"')
 
 
 def claim_for(exchange: Exchange, attempt: Attempt, price: Price, prompt: PromptSize, input_tokens: int) -> Claim:
-    request, budgets, run = attempt.request, exchange.policy.budgets, exchange.identity.run
+    request, policy, run = attempt.request, exchange.policy, exchange.identity.run
     accounts = payers(exchange.config, exchange.caller, run)
-    rates, most = price.rates(input_tokens), longest_output(attempt)
-    own = [each for each in exchange.attempts if each.reason != "side"]
-    is_step = attempt.reason != "side" and not any(each.usage for each in own)
+    rates, most, choices = price.rates(input_tokens), longest_output(attempt), request.choices
     claim = Claim(
         accounts,
         input_tokens=input_tokens,
@@ -28,16 +27,16 @@ def claim_for(exchange: Exchange, attempt: Attempt, price: Price, prompt: Prompt
         input_rate=_dearest_input_rate(attempt, rates) if has_dollar_limit(accounts) else rates.input,
         likely_input_rate=rates.input,
         output_rate=rates.output,
-        max_output=most * request.choices,
-        min_output=min(most, OUTPUT_FLOOR + request.thinking_budget) * request.choices,
+        max_output=min(most * choices, _MOST_OUTPUT),
+        min_output=min(min(most, OUTPUT_FLOOR + request.thinking_budget) * choices, _MOST_OUTPUT),
         model=f"{attempt.target.name}/{attempt.target.model}",
-        step=is_step and (exchange.dialect.conversational or not run),
+        step=_is_step(exchange, attempt) and (exchange.dialect.conversational or not run),
         paced=attempt.reason == "first",
         counts=exchange.scratch.get(TOOL_COUNTS, {}),
-        enforce=not exchange.observing,
+        enforce=policy.mode != "observe",
         hold_seconds=exchange.config.hold_seconds,
     )
-    if run and budgets.run.on_limit == "wrap_up" and exchange.dialect.conversational:
+    if run and policy.budgets.run.on_limit == "wrap_up" and exchange.dialect.conversational:
         closing_input, closing_output = min(input_tokens, 2 * prompt.likely) + _CLOSING_INPUT, claim.min_output
         claim.spare_tokens = closing_input + closing_output
         claim.spare_usd = nano_ceiling(closing_input * claim.input_rate + closing_output * claim.output_rate)
@@ -55,6 +54,13 @@ def acceptable_output(attempt: Attempt, tokens: int) -> int:
     if request.max_output_tokens is not None or output_limit(attempt.target.model):
         return tokens
     return min(tokens, WIDELY_ACCEPTED_OUTPUT + request.thinking_budget)
+
+
+def _is_step(exchange: Exchange, attempt: Attempt) -> bool:
+    """A retry or a fallback is the step if the attempts before it cost nothing."""
+    if attempt.reason in ("first", "side"):
+        return attempt.reason == "first"
+    return not any(each.usage for each in exchange.attempts if each.reason != "side")
 
 
 def _dearest_input_rate(attempt: Attempt, rates: Rates) -> int:

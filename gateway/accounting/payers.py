@@ -1,9 +1,12 @@
 """The accounts that pay for a call, with their limits."""
 
 from budgets.ledger import Limits, account_name, run_account
+from budgets.ledger.rules import DOLLAR_LIMITS
 from gateway.config.policy import DEFAULT
 from gateway.config.root import Config
 from gateway.keys.caller import Caller
+
+_DOLLAR_LIMITS = frozenset(DOLLAR_LIMITS)
 
 
 def payers(config: Config, caller: Caller, run: str = "") -> dict[str, Limits]:
@@ -20,4 +23,4 @@ def payers(config: Config, caller: Caller, run: str = "") -> dict[str, Limits]:
 
 
 def has_dollar_limit(accounts: dict[str, Limits]) -> bool:
-    return any(limit.endswith("usd") for limits in accounts.values() for limit in limits)
+    return not all(map(_DOLLAR_LIMITS.isdisjoint, accounts.values()))

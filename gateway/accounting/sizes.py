@@ -1,6 +1,6 @@
 """How many tokens a prompt has, before the provider has counted them."""
 
-from functools import cached_property
+from operator import attrgetter
 
 from xxhash import xxh32_intdigest
 
@@ -16,6 +16,7 @@ _FRAMING = 8
 _TOOL_INSTRUCTIONS = {"anthropic": 350}  # the provider's own words about tool use, which the request does not show
 _MEDIA_TOKENS = 2000
 _MEDIA_BYTES = 4096  # a smaller message is sized as text, without a look inside
+_size_of, _digest_of = attrgetter("size"), attrgetter("digest")
 
 
 class PromptSize:
@@ -24,12 +25,13 @@ class PromptSize:
     def __init__(self, exchange: Exchange, attempt: Attempt) -> None:
         self._exchange, self._attempt = exchange, attempt
         request = attempt.request
-        head = request.tools + request.system
-        self._head = xxh32_intdigest(b"".join([attempt.target.model.encode(), *[each.digest for each in head]]))
-        self._messages = messages = request.messages
+        prompt = request.prompt
+        head, messages = prompt.tools + prompt.system, prompt.messages
+        self._head = _digest(head, xxh32_intdigest(attempt.target.model.encode()))
+        self._messages = messages
         self._known = self._reasoning = 0
         self._new = head + messages
-        self._hidden = _FRAMING + (_TOOL_INSTRUCTIONS.get(attempt.dialect.api, 0) if request.tools else 0)
+        self._hidden = _FRAMING + (_TOOL_INSTRUCTIONS.get(attempt.dialect.api, 0) if prompt.tools else 0)
 
         recalled = exchange.recall(_MEMORY) if attempt.reason != "side" else None
         if recalled:
@@ -40,16 +42,11 @@ class PromptSize:
                 self._known, self._reasoning, self._hidden = input_tokens, reasoning, _FRAMING
                 self._new = messages[count:]
 
-    @cached_property
-    def at_most(self) -> int:
+        size = sum(map(_size_of, self._new))
+        self.at_most = self._known + self._reasoning + self._hidden + size
         """No tokenizer makes more than a token of a byte."""
-        return self._known + self._reasoning + self._hidden + sum([each.size for each in self._new])
+        self.likely = self._known + likely_tokens(size if size < _MEDIA_BYTES else sum(map(_likely_size, self._new)))
 
-    @cached_property
-    def likely(self) -> int:
-        return self._known + likely_tokens(sum([_likely_size(each) for each in self._new]))
-
-    @cached_property
     def cautious(self) -> int:
         """Slower, and much nearer the truth than `at_most`."""
         new = sum(_cautious_tokens(each) for each in self._new)
@@ -64,13 +61,15 @@ class PromptSize:
         request = self._attempt.request
         if request.opaque and not self._known:
             return "stored_history"
-        if any(each.content.media for each in self._new):
-            return "media"
-        return "server_tools" if any(tool.hosted for each in request.tools for tool in each.content.definitions) else ""
+        for segment in self._new:
+            if segment.content.media:
+                return "media"
+        hosted = request.tools and any(tool.hosted for each in request.tools for tool in each.content.definitions)
+        return "server_tools" if hosted else ""
 
 
-def _digest(segments: list[Segment]) -> int:
-    return xxh32_intdigest(b"".join([each.digest for each in segments]))
+def _digest(segments: list[Segment], seed: int = 0) -> int:
+    return xxh32_intdigest(b"".join(map(_digest_of, segments)), seed)
 
 
 def _likely_size(segment: Segment) -> int:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from fnmatch import fnmatchcase
+from operator import attrgetter
 
 from budgets import fingerprints
 from budgets.loops import LoopDetector, Repeat
@@ -16,12 +17,16 @@ from gateway.pipeline.stage import Stage
 
 _UNREMARKABLE_REPEATS = 3
 _COUNTED_NAME_LENGTH = 64
+_OPENING_ROLES = frozenset(("definition", "system", "user"))
+_role_of = attrgetter("role")
 
 
 class LoopGuard(Stage):
     name = "loop_guard"
 
     async def on_request(self, exchange: Exchange) -> None:
+        if exchange.identity.previous is None and _OPENING_ROLES.issuperset(map(_role_of, exchange.new_messages)):
+            return None
         budget = exchange.policy.budgets.run
         report = _Report(exchange, budget)
         for segment in exchange.new_messages:
@@ -29,13 +34,17 @@ class LoopGuard(Stage):
         exchange.remember(self.name, report.detector.state())
         if report.tools:
             exchange.scratch[TOOL_COUNTS] = _counts(report.tools, budget)
+        if not report.repeats:
+            return None
 
+        worst = max(report.repeats)
+        exchange.details[self.name] = {"repeats": worst.times, "tool": worst.tool[:200]}
         for repeat in sorted(report.repeats, reverse=True):
             allowed, setting = _limit(repeat, budget)
             if allowed is not None and repeat.times > allowed:
                 return await self.services.accounting.limit_reached(exchange, loop_stop(repeat, allowed, setting))
-        if report.repeats and (times := max(report.repeats).times) > _UNREMARKABLE_REPEATS:
-            exchange.flag("repeating", times=times)
+        if worst.times > _UNREMARKABLE_REPEATS:
+            exchange.flag("repeating", times=worst.times)
         return None
 
 

@@ -4,8 +4,9 @@ import asyncio
 import random
 from time import monotonic
 
-from budgets.ledger import Admission, Claim, Denial
+from budgets.ledger import Denial
 from budgets.ledger.accounts import STOP_REASONS
+from budgets.ledger.rules import SIZED_LIMITS
 from budgets.rates import Price
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.claims import acceptable_output, claim_for, longest_output
@@ -19,7 +20,10 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 
-_SIZED_LIMITS = ("usd", "day_usd", "month_usd", "tokens")
+_LEDGER_DOWN = (
+    "The gateway cannot reach its ledger, so it cannot hold this call to its budget. Nothing was spent. "
+    "Try again shortly; `budgets.on_store_down: open` would serve such calls."
+)
 
 
 class Reserve(Stage):
@@ -27,7 +31,8 @@ class Reserve(Stage):
 
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
         price = self._price(exchange, attempt)
-        _limit_output(exchange, attempt)
+        if allowed := exchange.policy.budgets.request.max_output_tokens:
+            _limit_output(exchange, attempt, allowed)
         if CLOSING in exchange.scratch and attempt.reason != "side":
             _ask_to_wrap_up(exchange, attempt)
         reservation = await self._reserve(exchange, attempt, price)
@@ -53,20 +58,25 @@ class Reserve(Stage):
         return price
 
     async def _reserve(self, exchange: Exchange, attempt: Attempt, price: Price) -> Reservation:
-        prompt = PromptSize(exchange, attempt)
-        _limit_input(exchange, prompt)
-        tokens, refined, pause = prompt.at_most, False, 0.02
-        give_up_at = monotonic() + (0 if exchange.observing else exchange.policy.budgets.wait_seconds)
+        budgets, prompt = exchange.policy.budgets, PromptSize(exchange, attempt)
+        if allowed := budgets.request.max_input_tokens:
+            _limit_input(exchange, prompt, allowed)
+        tokens, refined, pause, give_up_at = prompt.at_most, False, 0.02, monotonic() + budgets.wait_seconds
         while True:
             claim = claim_for(exchange, attempt, price, prompt, tokens)
             if attempt.reason != "side" and (closing := exchange.scratch.get(CLOSING)):
                 claim.closing, claim.spare_usd, claim.spare_tokens = STOP_REASONS.index(closing.stop.reason), 0, 0
-            admission = await self._admit(exchange, claim)
+            choice = budgets.on_store_down if claim.enforce else "open"
+            fail_open = choice == "open" or (choice == "auto" and not has_dollar_limit(claim.accounts))
+            try:
+                admission = await self.services.accounting.ledger.reserve(claim, fail_open=fail_open)
+            except StateUnavailable:
+                raise Refusal("state_unavailable", _LEDGER_DOWN, retry_after=1) from None
             denial = admission.denial
             if denial is None or admission.hold is not None:
                 break
-            if denial.limit in _SIZED_LIMITS and not refined:
-                tokens, refined = prompt.cautious, True
+            if denial.limit in SIZED_LIMITS and not refined:
+                tokens, refined = prompt.cautious(), True
             elif (denial.held or denial.limit == "in_flight") and (left := give_up_at - monotonic()) > 0:
                 with exchange.client:
                     await asyncio.sleep(min(left, pause * random.uniform(0.5, 1.5)))
@@ -75,21 +85,6 @@ class Reserve(Stage):
                 break
         reservation = attempt.scratch[RESERVATION] = Reservation(claim, admission, price, prompt, monotonic())
         return reservation
-
-    async def _admit(self, exchange: Exchange, claim: Claim) -> Admission:
-        choice = exchange.policy.budgets.on_store_down
-        fail_open = (
-            exchange.observing or choice == "open" or (choice == "auto" and not has_dollar_limit(claim.accounts))
-        )
-        try:
-            return await self.services.accounting.ledger.reserve(claim, fail_open=fail_open)
-        except StateUnavailable:
-            raise Refusal(
-                "state_unavailable",
-                "The gateway cannot reach its ledger, so it cannot hold this call to its budget. Nothing was spent. "
-                "Try again shortly; `budgets.on_store_down: open` would serve such calls.",
-                retry_after=1,
-            ) from None
 
     async def _handle_denial(
         self, exchange: Exchange, attempt: Attempt, denial: Denial, reservation: Reservation
@@ -105,9 +100,8 @@ class Reserve(Stage):
             exchange.refuse(refusal_of(denial))
 
 
-def _limit_input(exchange: Exchange, prompt: PromptSize) -> None:
-    allowed = exchange.policy.budgets.request.max_input_tokens
-    if allowed is not None and prompt.likely > allowed:
+def _limit_input(exchange: Exchange, prompt: PromptSize, allowed: int) -> None:
+    if prompt.likely > allowed:
         message = (
             f"This prompt has about {prompt.likely:,} tokens, and the limit is {allowed:,} "
             "(`budgets.request.max_input_tokens`). Nothing was spent on it. Shorten it or summarise the history."
@@ -115,10 +109,10 @@ def _limit_input(exchange: Exchange, prompt: PromptSize) -> None:
         exchange.refuse(Refusal("token_budget", message))
 
 
-def _limit_output(exchange: Exchange, attempt: Attempt) -> None:
-    allowed, thinking = exchange.policy.budgets.request.max_output_tokens, attempt.request.thinking_budget
-    if allowed is None or longest_output(attempt) <= allowed:
+def _limit_output(exchange: Exchange, attempt: Attempt, allowed: int) -> None:
+    if longest_output(attempt) <= allowed:
         return
+    thinking = attempt.request.thinking_budget
     if thinking >= allowed:
         message = (
             f"The thinking budget of {thinking:,} tokens leaves no room for an answer within the limit of {allowed:,} "

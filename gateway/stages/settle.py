@@ -14,6 +14,7 @@ from gateway.pipeline.stage import Stage
 
 _UNSEEN_TOKENS_PER_SECOND = 50
 _REMEMBERED_CALLS = 128
+_NOTHING = Bill()
 
 
 class Settle(Stage):
@@ -23,12 +24,13 @@ class Settle(Stage):
         reservation: Reservation | None = attempt.scratch.get(RESERVATION)
         if reservation is None or reservation.admission.hold is None:
             return
-        bill = Bill()
+        accounting, bill, limits = self.services.accounting, _NOTHING, reservation.claim.accounts
         try:
             bill = _bill(exchange, attempt, reservation)
         finally:
-            accounts = await self.services.accounting.ledger.settle(reservation.admission, bill)
-        await self.services.accounting.alerts.spent(exchange, reservation.claim.accounts, accounts)
+            accounts = await accounting.ledger.settle(reservation.admission, bill)
+        if any(limits.values()):
+            await accounting.alerts.spent(exchange, limits, accounts)
 
 
 def _bill(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bill:
@@ -41,7 +43,7 @@ def _bill(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bil
         usage = _estimate(attempt, reservation)
         attempt.estimate = "no_usage" if reply.complete else "broken" if attempt.failure else "disconnect"
     else:
-        return Bill()
+        return _NOTHING
     attempt.usage, attempt.cost = usage, price.cost(usage)
     if attempt.estimate:
         exchange.flag("cost_estimated", reason=attempt.estimate)

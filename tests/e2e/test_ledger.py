@@ -118,10 +118,15 @@ def test_a_killed_process_loses_no_spend_and_leaves_no_hold(provider, gateway, g
     assert nano(totals["total"]["spent_usd"]) == nano(settled) + nano(estimate["usd"])
 
 
-def test_while_redis_is_frozen_each_policy_is_open_or_closed_and_the_spend_follows(provider, gateway, one_agent):
+@pytest.mark.parametrize(
+    ("lose", "recover"),
+    [(RedisServer.freeze, RedisServer.thaw), (RedisServer.kill, RedisServer.start)],
+    ids=["frozen", "killed"],
+)
+def test_without_redis_each_policy_is_open_or_closed_and_the_spend_follows(provider, gateway, one_agent, lose, recover):
     limit = {"key": {"max_usd_per_day": 5}}
     budgets = {"capped": limit, "lenient": {**limit, "on_store_down": "open"}, "free": {}}
-    with RedisServer() as server:
+    with RedisServer(durable=True) as server:
         config = {
             "state": f"{server.url}?timeout=1",
             "state_secret": "shared by the replicas of a test",
@@ -133,9 +138,9 @@ def test_while_redis_is_frozen_each_policy_is_open_or_closed_and_the_spend_follo
         agents = [
             one_agent(started, key="sk-own", headers={"x-tidegate-key": f"secret-of-the-key-{n}"}) for n in budgets
         ]
-        server.freeze()
+        lose(server)
         capped, lenient, free = (agent.ask("Hi") for agent in agents)
-        server.thaw()
+        recover(server)
         assert (capped.status, capped.code, lenient.status, free.status) == (503, "state_unavailable", 200, 200)
         assert "limits_unchecked" in lenient.flags
 

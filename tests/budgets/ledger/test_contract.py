@@ -97,6 +97,22 @@ async def test_a_call_is_billed_once(ledger):
     assert [await field(ledger, name) for name in ("usd", "tokens", "held_usd", "in_flight")] == [2**52 + 1, 7, 0, 0]
 
 
+async def test_a_faulty_claim_fails_alone(ledger):
+    claims = [claim(), claim(model=object()), claim()]
+    outcomes = await asyncio.gather(*map(ledger.reserve, claims), return_exceptions=True)
+    assert [isinstance(each, TypeError) for each in outcomes] == [False, True, False]
+    assert (await field(ledger, "held_usd"), await field(ledger, "in_flight")) == (400, 2)
+
+
+async def test_a_cancelled_claim_leaves_no_hold(ledger):
+    reserving = asyncio.create_task(ledger.reserve(claim()))
+    await asyncio.sleep(0)
+    reserving.cancel()
+    await asyncio.wait([reserving])
+    await ledger.upkeep()
+    assert [await field(ledger, name) for name in ("held_usd", "in_flight", "calls")] == [0, 0, 0]
+
+
 async def test_a_huge_output_limit_gets_half_of_what_is_unheld(ledger):
     greedy = claim(key={"day_usd": 1100}, max_output=128_000)
     assert [(await ledger.reserve(greedy)).hold["output"] for _ in range(2)] == [500, 200]

@@ -38,7 +38,7 @@ async def test_a_failing_write_leaves_its_neighbours_alone(database):
 
 
 async def test_a_write_happens_although_its_caller_is_cancelled(database):
-    writing = asyncio.create_task(note(database, "a"))
+    writing = note(database, "a")
     await asyncio.sleep(0)
     writing.cancel()
     await note(database, "b")
@@ -50,7 +50,7 @@ async def test_another_process_s_lock_stops_neither_reads_nor_the_loop(database)
     other.execute("BEGIN IMMEDIATE")
     with pytest.raises(StateUnavailable, match="locked"):
         await note(database, "too late")
-    writing = asyncio.create_task(note(database, "a"))
+    writing = note(database, "a")
     await asyncio.sleep(0)
     assert notes(database) == []
     other.close()

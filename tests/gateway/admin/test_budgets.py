@@ -48,6 +48,15 @@ def test_a_team_shares_a_budget_and_a_grant_reaches_every_replica(gateway, calle
     assert [entry["action"] for entry in one.admin("GET", "/admin/audit").json()] == ["budget.grant"]
 
 
+@pytest.mark.parametrize("pace", [{"max_requests_per_minute": 2}, {"max_tokens_per_minute": 520}])
+@pytest.mark.parametrize(("scope", "refused"), [("key", [2]), ("team", [2, 3])])
+def test_a_rate_holds_for_a_key_or_for_all_of_a_team(gateway, caller, scope, refused, pace):
+    config = {**CONFIG, "teams": {"red": pace if scope == "team" else {}}}
+    started = gateway(config, policy={"budgets": {"key": pace if scope == "key" else {}}})
+    codes = [caller(started, key).ask("Go").code for key in "aaabc"]
+    assert codes == ["rate_limited" if index in refused else None for index in range(5)]
+
+
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
 def test_an_admin_stops_one_keys_run_on_every_replica(gateway, caller, mode):
     one = gateway(CONFIG, policy={"mode": mode})

@@ -230,3 +230,10 @@ def test_a_model_launched_yesterday_is_billed_as_an_estimate_or_refused(provider
     assert float(step.headers["x-tidegate-cost-usd"]) > 0
     refused = one_agent(shared_gateway({"unpriced": "refuse"}), **options).ask("Hi")
     assert (refused.code, len(provider.requests)) == ("not_permitted", 1)
+
+
+@pytest.mark.parametrize(("run", "code"), [({}, None), ({"max_usd": 0.02}, "cost_budget")])
+def test_absurd_counts_do_not_overflow_the_ledger(provider, limited, one_agent, run, code):
+    provider.always(Failure(400))
+    step = one_agent(limited(run=run), max_tokens=10**30, extra={"n": 10**30}).ask("Hi")
+    assert (step.status, step.headers.get("x-tidegate-error")) == (402 if code else 400, code)
