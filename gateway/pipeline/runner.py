@@ -114,7 +114,7 @@ class Pipeline:
                 with exchange.client:
                     await relay.gate.finish()
             except AskAgain as again:
-                exchange.edits.append(again.messages, request)
+                exchange.edits.correct(attempt, again.messages, request)
                 step = attempt.target, "correction"
                 continue
             finally:

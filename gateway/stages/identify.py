@@ -1,3 +1,4 @@
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,8 +35,8 @@ class Identify(Stage):
             exchange.headers["x-tidegate-run"] = identity.run
         record = EditRecord(self.services, caller.tenant, caller.user, identity.conversation)
         exchange.edits = Edits(exchange, record)
-        if identity.previous and identity.previous.has_edits:
-            await self._replay(exchange, record)
+        if identity.previous and identity.previous.edits:
+            await self._replay(exchange, record, identity.previous.edits)
         if any(each.api_key and each.api == exchange.dialect.api for each in self.config.providers.values()):
             await self._check_ownership(exchange)
 
@@ -74,14 +75,11 @@ class Identify(Stage):
             return None, []
         return found, latest
 
-    async def _replay(self, exchange: Exchange, record: EditRecord) -> None:
-        try:
-            readable = await record.load()
-        except StateUnavailable:
-            readable = False
-        if readable:
-            exchange.edits.replay(exchange.new_messages)
-        else:
+    async def _replay(self, exchange: Exchange, record: EditRecord, generation: str) -> None:
+        with contextlib.suppress(StateUnavailable):
+            await record.load()
+        exchange.edits.replay(exchange.new_messages)
+        if record.generation != generation:
             exchange.flag("edit_record_lost")
             # What was withheld or masked is back in the clear, so the guards must see it again.
             exchange.unseen_messages = exchange.request.messages

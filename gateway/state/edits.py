@@ -5,7 +5,8 @@ from. Edits to new messages are never replayed, but made afresh, so a client's r
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from gateway.dialects.reply import Reply
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
     from gateway.pipeline.attempt import Attempt
     from gateway.pipeline.exchange import Exchange
 
-_TEXTS, _AFTER, _DROPPED, _ORIGINAL, _STASH = "tados"
+MAX_PAST_SYSTEM_BLOCKS = 8
+"""A system prompt with a timestamp is a new one on every turn, and the edits of each would pile up."""
+
+_TEXTS, _AFTER, _DROPPED, _ORIGINAL, _STASH, _SYSTEM = "tadosy"
 
 
 class Edits:
@@ -30,7 +34,7 @@ class Edits:
         self._record = record
         self._anchors: dict[Segment, str] = {}
         self._changed: dict[Text, None] = {}
-        self._unanchored: list[Any] = []
+        self._notes: list[str] = []
 
     def replace(self, segment: Segment, text: Text, value: str) -> None:
         """Rewrites one of a message's or system block's texts, or a call's input. Later stages see the new value."""
@@ -60,22 +64,15 @@ class Edits:
     def inserted_after(self, segment: Segment) -> list[Any]:
         return self._record.get(_AFTER + self._anchor(segment), []) if self._record else []
 
-    def append(self, messages: list[Any], applied: RequestView | None = None) -> None:
-        """Adds messages at the end of the history, and to `applied` if the request is already made."""
-        if not self._enforcing:
-            return
-        if self._request.messages:
-            self.insert_after(self._request.messages[-1], messages)
-        else:
-            self._unanchored += messages
-        if applied is not None:
-            applied.append_messages(messages)
-
     def note(self, text: str, attempt: "Attempt") -> None:
         """For attempt stages: ends this attempt's history with a user message. Call it on every attempt."""
-        if self._enforcing:
+        if self._enforcing and text not in self._notes:
             attempt.request.append_messages([attempt.request.note(text)])
             attempt.scratch.setdefault("notes", []).append(text)
+
+    def correct(self, attempt: "Attempt", messages: list[Any], applied: RequestView) -> None:
+        """Adds a rejected reply and its correction to the history and to `applied`, after all that the attempt sent."""
+        applied.append_messages(self._end_with(attempt, messages))
 
     def recall(self, name: str) -> Any:
         """Content that a stage keeps for this conversation, or None. Floats come back as `LosslessFloat`."""
@@ -97,13 +94,7 @@ class Edits:
             for index, value in record.get(_TEXTS + self._anchor(segment), {}).items():
                 for text in _texts(segment)[int(index) : int(index) + 1]:
                     text.value, self._changed[text] = value, None
-        for segment in new_messages:
-            if segment.role == "assistant":
-                shown = [digest_text(text.value.strip()) for text in segment.texts]
-                shown += [digest_arguments(call.arguments) for call in segment.calls]
-                for text, digest in zip(_texts(segment), shown, strict=True):
-                    if (original := record.get(_ORIGINAL + self._branch + digest)) is not None:
-                        self._replace(segment, text, original)
+        self._restore_originals([segment for segment in new_messages if segment.role == "assistant"])
 
     def apply(self) -> RequestView:
         """A fork of the request with every edit so far."""
@@ -117,33 +108,71 @@ class Edits:
             added = {index: messages for each, index in places.items() if (messages := self.inserted_after(each))}
             if dropped or added:
                 request.splice_messages(dropped, added)
-        if self._unanchored:
-            request.append_messages(self._unanchored)
         return request
 
     def keep_attempt(self, attempt: "Attempt") -> None:
         """Records what only the attempt that answered can tell: its notes, and the reply as the provider wrote it."""
-        if notes := attempt.scratch.get("notes"):
-            self.append([self._request.note(text) for text in notes])
         if self._enforcing:
+            self._end_with(attempt, [])
             self._keep_originals(attempt.reply)
 
-    async def save(self, ttl: float) -> bool:
-        """Whether later turns have a record to read."""
+    async def save(self, ttl: float) -> str:
+        """The generation of the record that later turns must find, if they need one."""
         return await self._record.save(ttl)
 
+    def _end_with(self, attempt: "Attempt", messages: list[Any]) -> list[Any]:
+        notes = attempt.scratch.get("notes", [])
+        self._notes += notes
+        added = [*map(self._request.note, notes), *messages]
+        if added and self._request.messages:
+            self.insert_after(self._request.messages[-1], added)
+        return added
+
     def _keep_originals(self, reply: Reply) -> None:
+        """Different texts may be shown alike, in one reply or in two, so each reply writes its own list."""
+        if not self._record and not any(part.replacements for part in reply.parts):
+            return
+        originals: dict[str, list[Any]] = {}
         for part in reply.parts:
-            if part.replacements and part.restore_upstream and part.kind in ("text", "call"):
+            if part.kind in ("text", "call"):
                 shown = part.final_text
                 digest = digest_arguments(shown) if part.kind == "call" else digest_text(shown.strip())
-                self._record.set(_ORIGINAL + self._branch + digest, part.text)
+                wanted = part.replacements and part.restore_upstream
+                originals.setdefault(digest, []).append([part.text, part.replacements] if wanted else None)
+        for digest, texts in originals.items():
+            self._record.set(_ORIGINAL + self._branch + digest, texts if any(texts) else None)
+
+    def _restore_originals(self, echoed: list[Segment]) -> None:
+        waiting: dict[str, Iterator[Any]] = {}
+
+        def restore(segment: Segment, pieces: list[Text], digest: str) -> None:
+            originals = waiting.setdefault(digest, iter(self._record.get(_ORIGINAL + self._branch + digest, ())))
+            if original := next(originals, None):
+                for piece, value in zip(pieces, _cut_like(pieces, *original), strict=True):
+                    self._replace(segment, piece, value)
+
+        for segment in echoed:
+            # A text may come back in the pieces in which it was streamed, as Gemini's does.
+            groups = [[text] for text in segment.texts] + [segment.texts] * (len(segment.texts) > 1)
+            for pieces in groups:
+                restore(segment, pieces, digest_text("".join(piece.value for piece in pieces).strip()))
+            for call in segment.calls:
+                restore(segment, [call.input], digest_arguments(call.arguments))
 
     def _replace(self, segment: Segment, text: Text, value: str) -> None:
         if value != text.value:
             text.value, self._changed[text] = value, None
             key = _TEXTS + self._anchor(segment)
             self._record.set(key, {**self._record.get(key, {}), str(_texts(segment).index(text)): value})
+            if segment in self._request.system:
+                self._forget_past_system_blocks()
+
+    def _forget_past_system_blocks(self) -> None:
+        present = [self._anchor(segment) for segment in self._request.system]
+        past = [anchor for anchor in self._record.get(_SYSTEM + self._branch, ()) if anchor not in present]
+        for anchor in past[:-MAX_PAST_SYSTEM_BLOCKS]:
+            self._record.set(_TEXTS + anchor, None)
+        self._record.set(_SYSTEM + self._branch, past[-MAX_PAST_SYSTEM_BLOCKS:] + present)
 
     def _anchor(self, segment: Segment) -> str:
         """Names a segment by its content and by how many equal ones came before it, not by its place."""
@@ -153,6 +182,17 @@ class Edits:
                 self._anchors[each] = f"{self._branch}{each.digest.hex()}{seen[each.digest]}"
                 seen[each.digest] += 1
         return self._anchors[segment]
+
+
+def _cut_like(shown: list[Text], original: str, replacements: list[tuple[int, int, str]]) -> list[str]:
+    """Cuts the provider's text at the places where the edited one is cut."""
+    cuts, growth, passed = [0], 0, 0
+    for cut in accumulate(len(piece.value) for piece in shown[:-1]):
+        while passed < len(replacements) and replacements[passed][0] + growth < cut:
+            start, end, new = replacements[passed]
+            growth, passed = growth + len(new) - (end - start), passed + 1
+        cuts.append(max(cut - growth, cuts[-1]))
+    return [original[start:end] for start, end in pairwise([*cuts, len(original)])]
 
 
 def _texts(segment: Segment) -> list[Text]:

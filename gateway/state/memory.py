@@ -46,7 +46,8 @@ class Turn(NamedTuple):
     history: str
     tail: str
     called_tools: bool
-    has_edits: bool
+    edits: str
+    """The generation of the edit record that it relies on, if any."""
     has_twins: bool
     """Nothing in its reply tells it from the same turn of another run that went alike."""
     trail: list[str]
@@ -105,7 +106,7 @@ class Memory:
         scope, signatures, previous = _scope(exchange), reply_signatures(reply), identity.previous
         ttl = exchange.config.limits.conversation_idle_hours * 3600
         exchange.edits.keep_attempt(attempt)
-        has_edits = await exchange.edits.save(ttl)
+        edits = await exchange.edits.save(ttl)
         called_tools, messages = bool(reply.calls), request.messages
         head, history = _head(request), digest_segments(messages)
         # A sub-agent that inherits its parent's history must not retire the turn that the parent waits on.
@@ -126,7 +127,7 @@ class Memory:
             history=history,
             tail=messages[-1].digest.hex() if messages else "",
             called_tools=called_tools,
-            has_edits=has_edits,
+            edits=edits,
             has_twins=called_tools and not signatures[0].unique and not opaque and not identity.session,
             trail=trail[1 - TURNS_KEPT :],
         )
@@ -137,7 +138,7 @@ class Memory:
             links.append("p" + digest_text(request.stored_conversation or reply.id))
         if session := exchange.scratch.get("session"):
             links.append("s" + digest_text(session))
-        if not (previous or called_tools or has_edits or identity.session or reply.stored_ids):
+        if not (previous or called_tools or edits or identity.session or reply.stored_ids):
             ttl = min(ttl, ONE_SHOT_SECONDS)
         link = orjson.dumps([FORMAT, *turn])
         recalled = {
