@@ -92,15 +92,15 @@ class Journal:
         await self.steps.prune(older_than=now - self.keep_seconds, keep=self._services.config.journal.max_steps)
         await self.totals.prune(now, max(self.keep_seconds, BASELINE_DAYS * DAY))
 
-    async def erase(self, tenant: str, *, conversation: str | None = None, user: str | None = None) -> int:
-        """Removes the steps of a conversation or of an end user, and returns how many there were."""
+    async def erase(self, tenant: str | None, *, conversation: str | None = None, user: str | None = None) -> int:
+        """Removes the steps of a conversation or of an end user, under one tenant or all, and returns how many."""
 
         def is_unwanted(brief: Brief) -> bool:
-            return brief.key == tenant and (brief.conversation == conversation or brief.user == user)
+            return tenant in (None, brief.key) and (brief.conversation == conversation or brief.user == user)
 
         await self._services.telemetry.catch_up()
         erased = await self.steps.erase(is_unwanted)
-        await self._services.store.delete(*{_outcome_row(tenant, brief.run) for brief in erased})
+        await self._services.store.delete(*{_outcome_row(brief.key, brief.run) for brief in erased})
         return len(erased)
 
     async def set_outcome(self, key: str, run: str, accepted: bool) -> None:
