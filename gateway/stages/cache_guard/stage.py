@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 from budgets.money import to_usd
 from cache_guard.breakpoints import Breakpoints
-from cache_guard.causes import Diagnosis, Mutation, Status, tokens_in
+from cache_guard.causes import Cause, Diagnosis, Mutation, Status, tokens_in
 from cache_guard.expectation import ADVICE, compare
 from cache_guard.fingerprint import Fingerprint, Reading, Trace
 from cache_guard.guard import Guard, Inspection
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gateway.services import Services
 
 _SENT, _RECEIVED, _MENDING = "prefix", "client_prefix", "prefix_mended"
+_VOLATILE = (Cause.TIMESTAMP, Cause.RANDOM_ID)
+_OF_HISTORY = (Cause.HISTORY_DROPPED, Cause.HISTORY_EDIT)
 
 
 class CacheGuard(Stage):
@@ -43,8 +45,11 @@ class CacheGuard(Stage):
             request.set(path, value)
         if edits:
             exchange.remember(_MENDING, True)
-        if diagnosis.status is Status.APPEND and FreezeVolatile.name in attempt.scratch:
+        is_freezing = FreezeVolatile.name in attempt.scratch
+        if diagnosis.status is Status.APPEND and is_freezing:
             diagnosis = diagnosis._replace(status=Status.REPAIRED)
+        if diagnosis.mutation and diagnosis.mutation.cause in _OF_HISTORY and "context_rebuilt" in exchange.scratch:
+            diagnosis = Diagnosis(Status.COMPACTED, diagnosis.kept_size)
         fingerprint = reading.fingerprint()
         exchange.remember(_SENT, (fingerprint._replace(messages=Trace()) if request.opaque else fingerprint).dump())
         exchange.headers["x-tidegate-prefix"] = str(diagnosis)
@@ -53,7 +58,7 @@ class CacheGuard(Stage):
         if mutation := diagnosis.mutation:
             details.update(cause=mutation.cause.value, at=mutation.at, fix=mutation.fix)
             exchange.flag("prefix_mutated", mutation.path, cause=mutation.cause.value)
-        if policy.on_mutation == "block" and (own := self._clients_mutation(exchange, mutation)):
+        if policy.on_mutation == "block" and (own := self._clients_mutation(exchange, mutation, is_freezing)):
             exchange.refuse(_refusal(own), own.path)
         if policy.breakpoints == "auto" and not exchange.observing and caching.wants_breakpoints(request):
             terms = caching.terms(request)
@@ -121,7 +126,7 @@ class CacheGuard(Stage):
         first_seen = await self._tool_orders.first_seen(exchange.caller.tenant, reading.tools, exchange.received_at)
         return repair_tools(reading, first_seen, keys=keys)
 
-    def _clients_mutation(self, exchange: Exchange, sent: Mutation | None) -> Mutation | None:
+    def _clients_mutation(self, exchange: Exchange, sent: Mutation | None, is_freezing: bool) -> Mutation | None:
         """A fallback or a trimmed window breaks the prefix too, but a client is refused only for what it did itself."""
         reading = self._guard.read(CACHING[exchange.dialect.name].prompt_of(exchange.request))
         previous = _recall(exchange, _RECEIVED)
@@ -129,7 +134,11 @@ class CacheGuard(Stage):
             answered, mend = exchange.identity.link != "session", bool(exchange.policy.cache.canonicalize)
             reading, _, diagnosis = self._guard.next_turn(reading, previous, mend=mend, answered=answered)
             if diagnosis.status is not Status.NEW:
-                sent = sent and diagnosis.mutation
+                own = diagnosis.mutation
+                frozen = own and sent and own.cause in _VOLATILE and sent.cause not in _VOLATILE and is_freezing
+                sent = None if frozen else sent and own
+        elif exchange.recall(_SENT):  # the policy has just begun to block, and cannot tell whose change it is
+            sent = None
         exchange.remember(_RECEIVED, reading.fingerprint().dump())
         return sent
 
