@@ -3,6 +3,7 @@
 import ipaddress
 import re
 
+from policies.pii.anchors import any_of
 from policies.pii.spans import LETTERS, WORD, Detector, Hit, undecided, word_set
 
 MAILBOX = rf"[{WORD}.%+'-]"
@@ -76,10 +77,13 @@ def _is_ipv6(written: str) -> bool:
     return True
 
 
-EMAILS = Detector(re.compile("@").finditer, _read_email)
+_AT = re.compile("@")
+EMAILS = Detector(_AT, _AT.finditer, _read_email)
 HEX_ADDRESSES = Detector(
-    re.compile(
-        r"[:-](?:(?<=:)(?=[0-9a-f]{0,4}(?::|\Z))(?<![g-z]:)|(?<=[0-9a-f]{2}-)(?=[0-9a-f]{2}-[0-9a-f]{2}-))"
-    ).finditer,
+    re.compile(":|-[0-9a-f]{2}-"),
+    any_of(
+        re.compile(r":(?=[0-9a-f]{0,4}(?::|\Z))(?<![g-z]:)").finditer,
+        re.compile(r"-(?<=[0-9a-f]{2}-)(?=[0-9a-f]{2}-[0-9a-f]{2}-)").finditer,
+    ),
     _read_hex_address,
 )

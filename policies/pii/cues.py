@@ -36,7 +36,7 @@ _WORDS = {
     Cue.BANK: "iban account acct bank konto kontonummer compte cuenta conto rekening routing счёт счет счёта счета",
     Cue.SSN: "ssn ssns ss socialnumber sozialversicherungsnummer sociale bsn",
     Cue.GOV_ID: """passport passeport reisepass pasaporte passaporto itin tin ein taxpayer паспорт паспорта паспорте
-        паспортом паспортные""",
+        паспортом паспортные серия""",
     Cue.INN: "inn инн",
     Cue.SNILS: "snils снилс",
     Cue.VERSION: "version versions ver v build release firmware section clause oid версия версии пункт раздел",
@@ -63,7 +63,7 @@ _PAIRS = {
     ("identity", "card"): Cue.GOV_ID,
     ("id", "card"): Cue.GOV_ID,
     ("contact", "number"): Cue.PHONE,
-    ("my", "number"): Cue.CONTACT,
+    **{(owner, "number"): Cue.CONTACT for owner in ("my", "his", "her", "our", "their")},
     ("my", "registered"): Cue.CONTACT,
     ("мой", "номер"): Cue.CONTACT,
     ("area", "code"): Cue.PHONE,

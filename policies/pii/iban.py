@@ -3,6 +3,7 @@
 import re
 
 from policies.pii import checksums
+from policies.pii.anchors import hinted, marker
 from policies.pii.cues import Cue, cue_before
 from policies.pii.spans import WORD, Detector, Hit, undecided
 
@@ -27,7 +28,11 @@ _COUNTRIES_BY_LENGTH = {
     33: "ru",
 }
 _LENGTHS = {country: length for length, countries in _COUNTRIES_BY_LENGTH.items() for country in countries.split()}
-_ANCHOR = re.compile(rf"[0-9](?<=[a-z]{{2}}.)(?<![{WORD}]...)[0-9]")
+_ANCHORS = hinted(
+    marker({"0": "[0-9]", "a": "[a-z]"}),
+    rb"0(?<=aa0)(?<![a0]...)0",
+    re.compile(rf"[0-9](?<=[a-z]{{2}}.)(?<![{WORD}]...)[0-9]"),
+)
 _IN_VIEW = re.compile(r"(?:[a-z0-9][ \u00a0\u202f-]?){1,36}")
 _GROUP = re.compile(r"[a-z0-9]+")
 
@@ -57,4 +62,4 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     return None
 
 
-IBANS = Detector(_ANCHOR.finditer, _read)
+IBANS = Detector(re.compile("[0-9](?<=[a-z].)"), _ANCHORS, _read)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from policies.pii.anchors import marker
 from policies.pii.spans import END, Detector, Hit, undecided
 from policies.pii.values import is_stand_in, looks_random
 
@@ -104,17 +105,19 @@ def _read_url_password(text: str, lower: str, anchor: re.Match[str]) -> Hit | No
     return (*found.span(1), "SECRET") if found and not is_stand_in(found[1]) else None
 
 
-_LONG_WORD = re.compile(r"(?<![a-z0-9_-])[a-z0-9]")
-_MARKS = bytes(ord("x" if re.match(r"[a-z0-9_.-]", chr(code)) else " ") for code in range(256))
-_LONG_RUN = re.compile(b"x" * 18 + b"+")
+_WORD_START = re.compile(r"(?<![a-z0-9_-])[a-z0-9]")
+_MARKS = marker({"x": "[a-z0-9_.-]"})
+_LONG_RUN = b"x" * 18
 
 
 def _long_words(lower: str, start: int) -> Iterator[re.Match[str]]:
-    """Translating first lets a literal search do the work, which is five times as fast as a character class."""
-    for run in _LONG_RUN.finditer(lower.encode("ascii", "replace").translate(_MARKS), start):
-        yield from _LONG_WORD.finditer(lower, run.start(), run.end() - 17)
+    marks = _MARKS(lower) + b" "
+    while (at := marks.find(_LONG_RUN, start)) >= 0:
+        start = marks.index(b" ", at)
+        yield from _WORD_START.finditer(lower, at, start - len(_LONG_RUN) + 1)
 
 
-KEYS = Detector(_long_words, _read_key)
-PRIVATE_KEYS = Detector(re.compile("-----begin").finditer, _read_private_key)
-URL_PASSWORDS = Detector(re.compile(r":(?://|/?\Z)").finditer, _read_url_password)
+KEYS = Detector(re.compile("[a-z0-9_.-]{18}"), _long_words, _read_key)
+_BEGIN = re.compile("-----begin")
+PRIVATE_KEYS = Detector(_BEGIN, _BEGIN.finditer, _read_private_key)
+URL_PASSWORDS = Detector(re.compile(":"), re.compile(r":(?://|/?\Z)").finditer, _read_url_password)

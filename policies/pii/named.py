@@ -40,7 +40,27 @@ def _is_password(found: Candidate) -> bool:
 
 
 def _is_assigned_password(found: Candidate) -> bool:
-    return found.link in ("=", ":") and values.mixes_characters(found.value) and _is_password(found)
+    is_setting = found.link == "=" and found.label.endswith(("_PASS", "_PW"))
+    return found.link in ("=", ":") and (is_setting or values.mixes_characters(found.value)) and _is_password(found)
+
+
+def _is_sql_password(found: Candidate) -> bool:
+    return found.quoted and found.label.endswith("IDENTIFIED") and _is_password(found._replace(link="="))
+
+
+def _is_assigned_token(found: Candidate) -> bool:
+    return found.link in ("=", ":") and _is_token(found._replace(label="token"))
+
+
+def _stands_alone(kind: "Kind") -> "Kind":
+    """For a label that is only part of a name, or is no more than next to the value."""
+
+    def accepts(found: Candidate) -> bool:
+        value = found.value
+        is_plain = values.is_strong_password(value) if kind.stands_out else len(value) >= 16 and _LETTER.search(value)
+        return bool(is_plain) and found.link in ("=", ":") and kind.accepts(found)
+
+    return Kind(kind.type, kind.bare, accepts)
 
 
 def _is_pin(found: Candidate) -> bool:
@@ -83,18 +103,30 @@ _KINDS = {
         (_PASSWORD, "password passwd passphrase passcode passwort kennwort wachtwoord lösenord contraseña senha"),
         (_PASSWORD, "passe пароль пароля паролем"),
         (Kind("SECRET", _ANY, _is_assigned_password, values.is_strong_password), "credential"),
-        (Kind("SECRET", _ANY, _is_assigned_password), "pass pwd"),
+        (Kind("SECRET", _ANY, _is_assigned_password), "pass pwd pw"),
+        (Kind("SECRET", _ANY, _is_sql_password), "identified"),
+        (Kind("SECRET", _PLAIN, _is_assigned_token), "auth"),
         (Kind("SECRET", _PLAIN, _is_pin), "pin cvv cvc otp code пин"),
         (Kind("SECRET", _PLAIN, _is_token), "secret token key bearer authorization токен ключ"),
         (Kind("GOV_ID", _PLAIN, _is_document), "passport license licence"),
     )
     for word in words.split()
 }
-LABEL = re.compile("|".join(sorted(_KINDS, key=len, reverse=True)))
-_STEMS = [word for word in _KINDS if not LABEL.match(word[:-1])]
-_WHOLE_WORDS = frozenset({"pass", "passe", "pin", "otp", "пин", "ключ"})
+_LABEL = re.compile("|".join(sorted(_KINDS, key=len, reverse=True)))
+_STEMS = [word for word in _KINDS if not _LABEL.match(word[:-1])]
+_WHOLE_WORDS = frozenset({"pass", "passe", "pw", "pin", "otp", "пин", "ключ"})
 _REST_OF_NAME = re.compile(rf"[{WORD}-]{{0,24}}")
-_SAME_MEANING = re.compile(r"(?:s\Z|[_-]?(?:value|code|код|base|number|no|prod|dev|live|confirmation|[0-9]{1,2}))*")
+_SAME_MEANING = re.compile(
+    rf"(?:s(?![{WORD}-])|[_-]?(?:value|code|код|base|number|no|prod|dev|live|confirmation|[0-9])){{0,24}}+"
+)
+# "code" is a common word, and names a secret only after a few others.
+_OF_A_SECRET_CODE = "|".join(
+    f"(?<={word})|(?<={word}[ _-])" for word in ("security", "verification", "access", "one-time", "2fa")
+)
+_WHOLE_LABEL = re.compile(
+    rf"(?:(?!code)|{_OF_A_SECRET_CODE})(?>{_LABEL.pattern})"
+    rf"(?={_SAME_MEANING.pattern}(?![{WORD}-])|_|[{WORD}-]{{0,24}}\Z)"
+)
 _CREDENTIAL = re.compile(
     r"(?i)(?:secret|bearer|authorization|(?:api|access|auth|private|secret|account|app|client|master|license|signing|"
     r"encryption|subscription|refresh|session|bot)[\W_]?(?:key|token|ключ))\Z"
@@ -107,13 +139,19 @@ _OWNED = re.compile(r"(?i)\b(?:my|our|his|her|their|мой|admin|root|wi-?fi) (?
 _NAME = re.compile(r"[A-Z]+(?:_[A-Z]+)+\Z")
 _DOCUMENT = re.compile(r"[A-Z0-9][A-Z0-9-]{5,19}")
 
-_SECRET_CODE = re.compile(r"(?i)(?:security|verification|access|one-time|2fa)[ _-]?code\Z")
-
 # What stands between a label and its value in XML and in HTML tables, up to the last ">".
 _OPENS_TAG = re.compile(r"<[\w:-]+\Z")
 _CLOSES_TAG = re.compile(r"</[\w:-]+\Z")
 _MARKUP_IN_VIEW = re.compile(rf"[^>{END}]{{0,64}}(?:>\s{{0,24}}(?:<[^>{END}]{{0,64}}>?)?)?")
 _MARKUP = re.compile(r"(?:(?: [\w:-]+=[\"＂'][^<>\"＂']*[\"＂'])+|</(?:t[dh]|dt)>\s*<[td]d[^<>]*)(?=>)")
+
+# `name="ApiKey" value=...`, a YAML list's `value:` on the next line, and `setPassword("...")`.
+_BESIDE_IN_VIEW = re.compile(r"[(\"＂']?,?\s{0,40}[\"＂']?(?:v(?:a(?:l(?:ue?)?)?)?[\"＂']?)?")
+_VALUE_FIELD = re.compile(r"[\"＂']?,?\s{1,40}[\"＂']?value(?=[\"＂']?[:=])")
+_ARGUMENT = re.compile(r"(?:\(|[\"＂'], ?)(?=[\"＂'])")
+_ABOUT_A_SECRET = re.compile(
+    r"_(?:ids?|name|file|path|dir|url|uri|type|arn|ref|digest|fingerprint|sha|md5|hash|pub|public|prefix|version)(?![a-z])"
+)
 
 _GAP = re.compile(
     r"(?P<closed>[\"＂'`]\]?(?= ?[:=])|\*\*|\)|,(?= ))?[ \t]{0,24}"
@@ -131,7 +169,7 @@ _AFTER_STRING = re.compile(r"\s*[,:}\]]")
 _LINKS = word_set("is was to be as ist lautet est es è är это")
 _FILLERS = word_set(
     """has been will set reset changed now still currently number no no. nr code str string basic
-    token api код доступа de value provided like"""
+    token api код доступа de value provided like by"""
 )
 _OWNERS = word_set("for of on für pour para для от к")
 _MAX_WORDS = 7
@@ -142,7 +180,8 @@ def _labels(lower: str, start: int) -> Iterator[re.Match[str]]:
     for stem in _STEMS:
         at = lower.find(stem, start)
         while at >= 0:
-            yield LABEL.match(lower, at)  # type: ignore[misc]
+            if label := _WHOLE_LABEL.match(lower, at):
+                yield label
             at = lower.find(stem, at + 1)
 
 
@@ -152,16 +191,17 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     assert name
     if name.end() >= len(text):
         return undecided(at)
+    kind = _KINDS[anchor[0]]
     if not _SAME_MEANING.fullmatch(name[0]):
-        return None
+        if not name[0].startswith("_") or _ABOUT_A_SECRET.search(name[0]):
+            return None
+        kind = _stands_alone(kind)
     if anchor[0] in _WHOLE_WORDS and (
         name[0] == "s" or (at and _LETTER.match(text, at - 1) and not text[at : at + 2].istitle())
     ):
         return None
     label, position = text[max(0, at - 24) : anchor.end()], name.end()
-    if (anchor[0] == "code" and not _SECRET_CODE.search(label)) or (
-        text[position] == ">" and _CLOSES_TAG.search(label)
-    ):
+    if text[position] == ">" and _CLOSES_TAG.search(label):
         return None
     if text[position] == "<" or (text[position] == " " and _OPENS_TAG.search(label)):
         view = _MARKUP_IN_VIEW.match(text, position)
@@ -170,19 +210,28 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
             return undecided(at)
         if markup := _MARKUP.match(view[0]):
             position += markup.end()
-    return _find_value(text, at, position, _KINDS[anchor[0]], label)
+    elif text[position] in "(\"＂'\n\x85":
+        view = _BESIDE_IN_VIEW.match(text, position)
+        assert view
+        if view.end() >= len(text):
+            return undecided(at)
+        if beside := _VALUE_FIELD.match(text, position):
+            position = beside.end()
+        elif beside := _ARGUMENT.match(text, position):
+            return _find_value(text, at, beside.end(), _stands_alone(kind), label, link="=")
+    return _find_value(text, at, position, kind, label)
 
 
-def _find_value(text: str, at: int, position: int, kind: Kind, label: str) -> Hit | None:
+def _find_value(text: str, at: int, position: int, kind: Kind, label: str, link: str = "") -> Hit | None:
     """Walks from the label over words such as "for the admin is" to the first thing that could be the value."""
-    link, names_owner, strayed = "", False, False
+    names_owner = strayed = False
     for _ in range(_MAX_WORDS):
         view, gap = _GAP_IN_VIEW.match(text, position), _GAP.match(text, position)
         assert view and gap
         if view.end() >= len(text):
             return undecided(at)
         start = gap.end()
-        if start == position:
+        if start == position and not (link and text[start] in _QUOTES):
             return None
         if sign := gap["sign"]:
             link, names_owner = "=" if "=" in sign else ":", False
@@ -233,4 +282,4 @@ def _without_punctuation(value: str) -> str:
     return value[:-1] if value.endswith("!") and value[:-1].isalpha() else value
 
 
-NAMED = Detector(_labels, _read)
+NAMED = Detector(_LABEL, _labels, _read)

@@ -3,6 +3,7 @@
 import re
 
 from policies.pii import checksums
+from policies.pii.anchors import any_of, hinted, marker
 from policies.pii.cues import Cue, cue_before
 from policies.pii.spans import LETTERS, WORD, Detector, Hit, undecided
 
@@ -11,10 +12,16 @@ _SPACES, _HYPHENS = "\u00a0\u2009\u202f", "\u2010\u2011\u2012\u2013"
 _PLAIN = str.maketrans(_SPACES + _HYPHENS, " " * len(_SPACES) + "-" * len(_HYPHENS))
 _PART = rf"[0-9 ()./{_SPACES}{_HYPHENS}-]"
 
-_ANCHOR = re.compile(
-    rf"[0-9+(](?<![{WORD}+].)(?<![0-9][.{_HYPHENS}-].)"
+_OPENS_A_NUMBER = (
+    rf"(?<![{WORD}+].)(?<![0-9][.{_HYPHENS}-].)"
     r"(?!(?<=[12])[09][0-9]{2}-[01][0-9]-[0-3][0-9][^0-9-])"  # dates are the commonest long numbers
     rf"(?={_PART}{{6}}|{_PART}{{0,5}}\Z|[0-9 ]{{1,5}}[№н])"
+)
+_MARKS = marker({"0": "[0-9]", "a": "[a-z_+]", "-": "[ ()./?-]"})
+_ANCHORS = any_of(
+    hinted(_MARKS, rb"0(?<![0a].)(?=[0-]{6}|[0-]{0,5}\Z)", re.compile("[0-9]" + _OPENS_A_NUMBER)),
+    re.compile(r"\+" + _OPENS_A_NUMBER).finditer,
+    re.compile(r"\(" + _OPENS_A_NUMBER).finditer,
 )
 # All that is looked at: the digits, then the next word (an extension, a unit or a label) and any digits after it.
 _IN_VIEW = re.compile(rf".{_PART}{{0,40}}[,:]?(?:[{LETTERS}№]{{1,9}}[.:]? ?[0-9]{{0,7}}|[0-9])?")
@@ -35,6 +42,7 @@ _ISSUED = re.compile(
 _PRINTED_CARD = re.compile(r"[3-6](?!000)[0-9]{3}([ -])[0-9]{4}\1[0-9]{4}\1[0-9]{4}(?![ -]?[0-9])")
 _SSN = re.compile(r"[0-9]{3}([ .-])[0-9]{2}\1[0-9]{4}" + _STOP)
 _ISSUED_SSN = re.compile(r"(?!000|666|9)...-(?!00)..-(?!0000)")
+_SWISS_SSN = re.compile(r"756\.[0-9]{4}\.[0-9]{4}\.[0-9]{2}" + _STOP)
 _SNILS = re.compile(r"[0-9]{3}-[0-9]{3}-[0-9]{3}[ -][0-9]{2}" + _STOP)
 _RUSSIAN_PASSPORT = re.compile(r"[0-9]{2} ?[0-9]{2},? ?(?:№|номер:?|no\.?)? ?[0-9]{6}" + _STOP)
 
@@ -53,8 +61,8 @@ _PLAIN_PHONE = re.compile(
 _NATIONAL_PHONE = re.compile(
     r"\([0-9]{2,5}\) ?[0-9]{3,5}[ -]?[0-9]{2,4}(?:[ -][0-9]{2})?"
     r"|0[1-9](?:([ .-])[0-9]{2})(?:\1[0-9]{2}){3}"
-    r"|[2-9][0-9]{2} [2-9][0-9]{2} [0-9]{4}|0[0-9]{1,4}[ .-][0-9]{3,4}[ .-][0-9]{3,4}|0[1-9][0-9]{1,3}[.-][0-9]{6,8}"
-    r"|0[1-9][0-9]{0,3}(?:[ /][0-9]{2,8}){1,4}|0[1-9][0-9]{0,3}-[0-9]{3,4}[ -][0-9]{4}"
+    r"|[2-9][0-9]{2} [2-9][0-9]{2} [0-9]{4}|0[0-9]{1,4}[ .-][0-9]{3,4}[ .-][0-9]{3,4}|0[1-9][0-9]{0,3}[.-][0-9]{6,8}"
+    r"|0[1-9][0-9]{0,3}(?:[ /][0-9]{2,8}){1,4}|0[1-9][0-9]{0,3}-[0-9]{3,4}[ -][0-9]{4}|89[0-9]{9}"
 )
 _DIALLED_ABROAD = re.compile(r"00[1-9][0-9]{0,2}[ .-]")
 _NOT_A_PHONE = re.compile(
@@ -142,6 +150,8 @@ def _named_id(at: int, number: str, groups: re.Match[str] | None, cue: Cue | Non
 def _by_shape(at: int, number: str, cue: Cue | None) -> Hit | None:
     if (ssn := _SSN.match(number)) and (cue is Cue.SSN or (cue is not Cue.OTHER and _ISSUED_SSN.match(number))):
         return _hit(at, ssn, "PHONE" if cue is Cue.PHONE else "SSN")
+    if swiss := _SWISS_SSN.match(number):
+        return _hit(at, swiss, "SSN")
     if (snils := _SNILS.match(number)) and checksums.snils(_NOT_DIGITS.sub("", snils[0])):
         return _hit(at, snils, "GOV_ID")
     if (phone := _PLAIN_PHONE.match(number)) and (cue not in _NOT_PERSONAL or not phone[0].replace("-", "").isdigit()):
@@ -172,4 +182,4 @@ def _phone(at: int, number: str, groups: re.Match[str], cue: Cue | None) -> Hit 
     return (at, at + end, "PHONE") if found else None
 
 
-NUMBERS = Detector(_ANCHOR.finditer, _read)
+NUMBERS = Detector(re.compile("[0-9+(]"), _ANCHORS, _read)

@@ -8,19 +8,19 @@ from policies.pii.custom import Pattern
 from policies.pii.escapes import Unescaper, plain
 from policies.pii.iban import IBANS
 from policies.pii.keys import KEYS, MAX_PRIVATE_KEY, PRIVATE_KEYS, URL_PASSWORDS
-from policies.pii.named import LABEL, NAMED
+from policies.pii.named import NAMED
 from policies.pii.numbers import NUMBERS
 from policies.pii.spans import END, Detector, Hit, Span
 
 # Of two values in the same place, the longer wins, then the one listed first.
 _OF_SECRETS = (PRIVATE_KEYS, KEYS, URL_PASSWORDS, NAMED)
 _DETECTORS = (*_OF_SECRETS, EMAILS, IBANS, HEX_ADDRESSES, NUMBERS)
-_ANY_ANCHOR = re.compile("|".join([r"[0-9+(@:]|-[a-f-]|[a-z_.-]{18}", LABEL.pattern])).search
+_ANY_SIGN = re.compile("|".join(detector.sign.pattern for detector in _DETECTORS)).search
 
 # The last word is always held: it may turn out to be a mailbox, or the start of any anchor.
 _LAST_WORD_BACKWARDS = re.compile(rf"{MAILBOX}{{0,{MAILBOX_LENGTH}}}").match
 _CONTEXT = 160
-_SHORT = 256
+_LONG_HOLD = 64
 _EXCERPT_MARGIN = 320
 _LONG_TOKEN = re.compile(r"[A-Za-z0-9+=_-]{40,}")
 
@@ -49,6 +49,10 @@ def excerpt(text: str, start: int = 0, length: int = 120) -> str:
     # A token may have lost its label, or the prefix that tells what it is, to the margin.
     line = _LONG_TOKEN.sub("[…]", line)
     return "".join(filter(str.isprintable, line)) + ("…" if max(end, position) < len(text) else "")
+
+
+def _lower(text: str) -> str:
+    return text.replace("İ", "i").lower()  # the one letter whose small form is longer
 
 
 class Scanner:
@@ -91,9 +95,11 @@ class Scanner:
             if limit < self._retry:
                 return []
             limit -= _LAST_WORD_BACKWARDS(text[: -MAILBOX_LENGTH - 1 : -1]).end()  # type: ignore[union-attr]
-        fresh = text[self._cursor :]
-        if len(fresh) > _SHORT or self._waiting or self._patterns or _ANY_ANCHOR(fresh.lower()):
-            limit = self._detect(text + END if final else text, limit, final)
+            if limit <= self._cursor:
+                return []
+        words = _lower(text[self._cursor : limit]) if len(text) - self._cursor < MAILBOX_LENGTH else None
+        if words is None or self._waiting or self._patterns or _ANY_SIGN(words):
+            limit = self._detect(text + END if final else text, limit, final, words)
             spans = self._release(limit) if self._waiting else []
         else:
             spans = []
@@ -113,13 +119,13 @@ class Scanner:
     def close(self) -> list[Span]:
         return self.feed("", final=True)
 
-    def _detect(self, text: str, limit: int, final: bool) -> int:
+    def _detect(self, text: str, limit: int, final: bool, words: str | None) -> int:
         """Queues the hits that nothing can change any more, and returns where the undecided text begins."""
         cursor = self._cursor
-        lower = text.replace("İ", "i").lower()  # the one letter whose small form is longer
+        lower = _lower(text)
         found: list[tuple[int, int, Hit]] = []
-        for rank, (anchors, read) in enumerate(self._detectors):
-            for match in anchors(lower, cursor):
+        for rank, (sign, anchors, read) in enumerate(self._detectors):
+            for match in anchors(lower, cursor) if words is None or sign.search(words) else ():
                 if hit := read(text, lower, match):
                     found.append((min(match.start(), hit[0]), rank, hit))
         for pattern in self._patterns:
@@ -133,7 +139,7 @@ class Scanner:
                 self._waiting.append((self._dropped + start, -self._dropped - end, rank, kind))
         # Reading a long undecided value again for every piece would take quadratic time.
         held = len(text) - limit
-        self._retry = len(text) + held // 8 if held > _SHORT // 4 else 0
+        self._retry = len(text) + held // 8 if held > _LONG_HOLD else 0
         return limit
 
     def _release(self, limit: int) -> list[Span]:

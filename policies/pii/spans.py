@@ -40,6 +40,8 @@ class Detector(NamedTuple):
     which is why a stream gives the same spans however it is cut.
     """
 
+    sign: re.Pattern[str]
+    """Found in the lower-cased word of every anchor. Short text without it is not searched."""
     anchors: Callable[[str, int], Iterable[re.Match[str]]]
     read: Callable[[str, str, re.Match[str]], Hit | None]
 

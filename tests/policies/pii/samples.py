@@ -64,6 +64,11 @@ MARKED = [
     f'{{"password": "⟦SECRET|{PASSWORD}⟧", "pin": ⟦SECRET|4821⟧}}',
     f"export AWS_SECRET_ACCESS_KEY=⟦SECRET|{noise(40)}⟧\nAuthorization: Bearer ⟦SECRET|{noise(32)}⟧",
     f'api_key = "⟦SECRET|{noise(32, "0123456789abcdef")}⟧"',
+    f"setPassword(\"⟦SECRET|{PASSWORD}⟧\"); define('DB_PASSWORD', '⟦SECRET|{PASSWORD}⟧'); pw: ⟦SECRET|{PASSWORD}⟧",
+    f'<add key="ApiKey" value="⟦SECRET|{noise(20)}⟧"/>\n- name: DB_PASSWORD\n  value: "⟦SECRET|{PASSWORD}⟧"',
+    f"CREATE USER bob IDENTIFIED BY '⟦SECRET|{PASSWORD}⟧';\nDB_PASS=⟦SECRET|sunshine⟧\nTOKEN_RO=⟦SECRET|{noise(30)}⟧",
+    "Her number is ⟦PHONE|9876543210⟧.",
+    "AHV ⟦SSN|756.9217.0769.85⟧. Иван, ⟦PHONE|89161234567⟧, серия ⟦GOV_ID|4508 номер 123456⟧",
     "Your PIN is ⟦SECRET|4821⟧. The card security code is ⟦SECRET|731⟧.",
 ]
 
@@ -84,6 +89,7 @@ HARMLESS = [
     "max_tokens=4096, next_page_token=" + noise(24) + ", primary key user_id, pip install scikit-learn-intelex-2024",
     "postgres://user:${PASSWORD}@localhost/db and https://acme.io:8443/a@b",
     "def login(username, password, remember=False): return check(password, user.passwordHash256)",
+    f'fields = ["password", "email2"]; key_id={noise(24)}; token_file: /run/a1b2c3; getPassword("user1"); auth: oauth2',
     "It passes to func2, which exits with code 4821 or status code 404.",
     "ИНН 500100732250 не прошёл проверку, заказ 4508 123456",
 ]
