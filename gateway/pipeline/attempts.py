@@ -58,10 +58,9 @@ class Attempts:
         asked = retry_after(failed)
         if asked is None and self._untried and self._health.is_resting(failed.target):
             return None
-        backoff = random.uniform(0.5, 1) * min(
-            FIRST_BACKOFF_SECONDS * 2**self._retries, provider.max_retry_wait_seconds
-        )
+        longest = provider.max_retry_wait_seconds
+        backoff = random.uniform(0.5, 1) * min(FIRST_BACKOFF_SECONDS * 2.0**self._retries, longest)
         if asked is None:
             return backoff
         # Callers that were all told the same time must not all come back at it.
-        return asked + backoff / 2 if asked <= provider.max_retry_wait_seconds else None
+        return asked + backoff / 2 if asked <= longest else None

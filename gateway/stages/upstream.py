@@ -38,8 +38,10 @@ class Upstream(Stage):
                     body = await read_body(response, _MAX_ERROR_BYTES)
                     raise AttemptFailed("status", f"The provider `{target.name}` answered {attempt.status}.", body)
         except httpx.HTTPError as error:
-            failure = failure_of(error, target.name)
-            attempt.may_be_billed &= failure.kind != "connect"
+            failure, attempt.may_be_billed = failure_of(error, target.name), False
+            if failure.kind != "connect" and attempt.response is None:
+                # Nothing says that a model ever ran, and an outage must not use up budgets.
+                exchange.flag("cost_unknown", model=target.label)
             raise failure from error
 
     async def after_attempt(self, exchange: Exchange, attempt: Attempt) -> None:

@@ -1,0 +1,53 @@
+import pytest
+
+from gateway.demo.provider import Failure, Raw
+from tests.support.routing import answered_by, deployment
+
+
+@pytest.mark.parametrize(
+    ("dialect", "version", "path", "query"),
+    [
+        ("chat", None, "/openai/v1/chat/completions", ""),
+        ("responses", None, "/openai/v1/responses", ""),
+        ("chat", "2025-04-01", "/openai/deployments/my%20gpt/chat/completions", "api-version=2025-04-01"),
+        ("responses", "2025-04-01", "/openai/responses", "api-version=2025-04-01"),
+    ],
+)
+def test_azure_gets_its_own_url_and_key_header(gateway, provider, raw_agent, version, path, query):
+    azure = deployment(provider, azure=True, api_version=version, base_url=provider.url + "/openai/")
+    assert raw_agent(gateway({"providers": {"azure": azure}}), model="my gpt").ask("Hi").status == 200
+    sent = provider.last
+    assert (sent.path, sent.query, sent.headers["api-key"]) == (path, query, "sk-held")
+    assert "authorization" not in sent.headers
+
+
+def test_a_compatible_server_gets_its_own_path_and_headers(gateway, provider, one_agent):
+    entry = deployment(provider, base_url=provider.url + "/api/v1/", headers={"X-Title": "Tides"})
+    one_agent(gateway({"providers": {"router": entry}}), headers={"x-title": "Other", "x-mine": "1"}).ask("Hi")
+    sent = provider.last
+    assert (sent.path, sent.headers["authorization"]) == ("/api/v1/chat/completions", "Bearer sk-held")
+    assert (sent.headers.getall("x-title"), sent.headers["x-mine"]) == (["Tides"], "1")
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_a_callers_key_and_account_go_to_no_other_provider(gateway, provider, new_provider, one_agent, api):
+    other = new_provider()
+    providers = {"home": deployment(provider, api_key=None), "other": deployment(other, api, api_key=None)}
+    gw = gateway({"providers": providers}, policy={"routes": [{"to": ["home/*", "other/*"]}]})
+    provider.script(Failure(503))
+    step = one_agent(gw, key="sk-mine", headers={"openai-organization": "org-mine"}).ask("Hi")
+    assert answered_by(step) == "other/gpt-5-mini"
+    assert {"Bearer sk-mine", "org-mine"} <= set(provider.last.headers.values())
+    assert "mine" not in str(list(other.last.headers.values()))
+
+
+def test_a_redirect_is_not_followed(gateway, provider, new_provider, one_agent):
+    elsewhere = new_provider()
+    provider.script(Raw(b"", 307, {"location": elsewhere.url + "/v1/chat/completions"}))
+    assert (one_agent(gateway()).ask("Hi").status, elsewhere.requests) == (307, [])
+
+
+def test_a_held_key_is_taken_out_of_an_error(gateway, provider, one_agent):
+    provider.script(Failure(401, "Incorrect API key provided: sk-held."))
+    step = one_agent(gateway({"providers": {"main": deployment(provider)}})).ask("Hi")
+    assert step.refusal.message == "Incorrect API key provided: [provider key]."
