@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from importlib import resources
-from typing import Any, Literal
+from typing import Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, model_validator
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 Level = Literal["off", "low", "medium", "high"]
 Feature = Literal["sampling", "forced_tool", "prefill", "chat_tools"]
@@ -56,15 +56,6 @@ class Family(_Entry):
     """The setting for `medium`."""
     high: Setting | None = None
     """The setting for `high`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_bare_off(cls, data: Any) -> Any:
-        # YAML 1.1 reads a bare `off` as false, also as a key.
-        if not isinstance(data, dict):
-            return data
-        data = {"off" if key is False else key: value for key, value in data.items()}
-        return data | {"default": "off"} if data.get("default") is False else data
 
 
 class Table:
