@@ -1,5 +1,6 @@
 """Which model answers."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -18,9 +19,7 @@ def _check_steps(given: Any) -> Any:
     steps = given if isinstance(given, list) else [given]
     for index, step in enumerate(steps):
         if isinstance(step, dict) and step:
-            if not all(
-                isinstance(name, str) and type(weight) in (int, float) and weight > 0 for name, weight in step.items()
-            ):
+            if not all(type(weight) in (int, float) and 0 < weight < math.inf for weight in step.values()):
                 raise Problem("a pool maps each `provider/model` to a weight above 0", index)
         elif not isinstance(step, str):
             raise Problem("must be `provider/model`, or a pool such as `{east/gpt-5: 3, west/gpt-5: 1}`", index)
@@ -39,7 +38,7 @@ class Rule(Section):
     thinking: Annotated[Mode | None, Word] = None
     """Replaces the policy's `thinking`."""
     interrupt: bool = False
-    """Lets the rule take over a run that is under way, at the cost of its prompt cache."""
+    """Checks the rule at every step, so that it can take over a run or let it go, at the cost of the prompt cache."""
 
     @field_validator("when")
     @classmethod

@@ -1,7 +1,7 @@
 """One request's route: the rules' answer, weighed against where its run and its cache already are."""
 
-import math
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast, get_args
 
@@ -10,7 +10,7 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.state.links import digest_segments
 from gateway.upstream.routing import classifier
-from gateway.upstream.routing.facts import Facts
+from gateway.upstream.routing.facts import Facts, run_money
 from gateway.upstream.routing.memo import Memo, recall
 from gateway.upstream.routing.router import Choice, Router, level_of
 from gateway.upstream.target import Target, first_target
@@ -35,8 +35,7 @@ class Decision:
         self._services, self._router, self._exchange = services, router, exchange
         self._model, caller = exchange.request.model, exchange.caller
         self._candidates = router.candidates(self._model, exchange.dialect)
-        key = {"name": caller.key, "team": caller.team, "user": caller.user} | caller.attributes
-        self._facts = Facts(exchange.request, exchange.dialect, exchange.size, exchange.inbound.headers, key)
+        self._facts = Facts(exchange.request, exchange.dialect, exchange.size, exchange.inbound.headers, caller)
         self._undecided: list[str] = []
         self._memo = memo = self._recall()
         self._in_run = memo is not None and not exchange.identity.starts_run
@@ -80,11 +79,8 @@ class Decision:
         """The rule, and why: it matched (`rule`), the `run` is on it, or it holds the `cache`."""
         memo, earlier = self._memo, self._earlier_choice()
         if earlier and (self._in_run or self._exchange.request.opaque):
-            before = (
-                self._candidates[: self._candidates.index(earlier)] if earlier in self._candidates else self._candidates
-            )
-            winner = await self._winner([each for each in before if each.rule.interrupt])
-            return (earlier, "run") if winner is self._router.unrouted else (winner, "rule")
+            winner = await self._winner(self._contenders(earlier))
+            return (earlier, "run") if winner.label == earlier.label else (winner, "rule")
         winner = await self._winner(self._candidates)
         if memo and earlier and winner is not earlier and memo.complexity is not None and not winner.rule.interrupt:
             # Only an easier task is a reason that may give way to the cache. Any other condition may be a requirement.
@@ -95,6 +91,12 @@ class Decision:
                     self._facts.known[_COMPLEXITY] = memo.complexity
                     return earlier, "cache"
         return winner, "rule"
+
+    def _contenders(self, held: Choice) -> list[Choice]:
+        """Within a run: the rules that may interrupt it, then its own. One that interrupts can also let it go."""
+        place = self._candidates.index(held) if held in self._candidates else len(self._candidates)
+        before = [each for each in self._candidates[:place] if each.rule.interrupt]
+        return before + (self._candidates[place:] if held.rule.interrupt else [held._replace(when=None)])
 
     def _earlier_choice(self) -> Choice | None:
         """The rule of the step before, if the policy still has it and it still leads to the same target."""
@@ -120,11 +122,7 @@ class Decision:
         exchange, known = self._exchange, self._facts.known
         known["run.step"] = exchange.identity.step
         if names & {"run.usd_spent", "run.usd_left"} and "run.usd_spent" not in known:
-            spent, limit = (
-                await self._services.accounting.run_spend(exchange) / 1e9,
-                exchange.policy.budgets.run.max_usd,
-            )
-            known |= {"run.usd_spent": spent, "run.usd_left": max(float(limit) - spent, 0) if limit else math.inf}
+            known |= run_money(exchange.policy, await self._services.accounting.run_spend(exchange) / 1e9)
         asks = exchange.policy.classifier if _COMPLEXITY in names and _COMPLEXITY not in known else None
         if asks and not exchange.observing and (task := self._facts.task):
             rating = await classifier.rate(self._services, exchange, asks, task)
@@ -187,7 +185,7 @@ class Decision:
             exchange.flag("would_route", rule=choice.label, to=targets[0].label)
 
 
-def asked_mode(headers: dict[str, str]) -> Mode | None:
+def asked_mode(headers: Mapping[str, str]) -> Mode | None:
     asked = headers.get(THINKING_HEADER, "").strip().lower()
     if asked and asked not in get_args(Mode):
         raise Refusal("invalid_request", f"`{THINKING_HEADER}` must be one of: {', '.join(get_args(Mode))}.")

@@ -1,13 +1,16 @@
 """The values that a rule's condition reads, each worked out only if one does."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from budgets.tokens import likely_tokens
+from gateway.config.policy import Policy
 from gateway.dialects.clients import is_from_the_user
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.view import RequestView
+from gateway.keys.caller import Caller
 from policies.routing.complexity import estimate
 from policies.thinking.plan import is_classification
 
@@ -20,7 +23,7 @@ class Facts(Mapping[str, Any]):
     dialect: Dialect
     size: int
     headers: Mapping[str, str]
-    key: Mapping[str, Any]
+    caller: Caller
     known: dict[str, Any] = field(default_factory=dict)
     """Starts with what the request alone cannot tell: the `run` values."""
 
@@ -43,6 +46,15 @@ class Facts(Mapping[str, Any]):
         return "\n".join(text for text in texts if not text.lstrip().startswith("<system-reminder>"))
 
 
+def run_money(policy: Policy, spent: float) -> dict[str, float]:
+    limit = policy.budgets.run.max_usd
+    return {"run.usd_spent": spent, "run.usd_left": math.inf if limit is None else max(float(limit) - spent, 0)}
+
+
+def _key(caller: Caller) -> dict[str, Any]:
+    return {"name": caller.key, "team": caller.team, "user": caller.user} | caller.attributes
+
+
 _READERS: dict[str, Callable[[Facts], Any]] = {
     "request.model": lambda facts: facts.request.model,
     "request.dialect": lambda facts: facts.dialect.name,
@@ -61,5 +73,5 @@ _READERS: dict[str, Callable[[Facts], Any]] = {
     "request.headers": lambda facts: {
         name: value for name, value in facts.headers.items() if name not in _SECRET_HEADERS
     },
-    "key": lambda facts: facts.key,
+    "key": lambda facts: _key(facts.caller),
 }
