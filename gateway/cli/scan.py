@@ -74,9 +74,10 @@ def _injection(policy: Policy, explain: bool) -> Callable[[Row], Row]:
 
 
 def _pii(policy: Policy, explain: bool) -> Callable[[Row], Row]:
-    from policies.pii import scan
+    from policies.pii import Pattern, scan
 
-    return lambda row: {"spans": [{"start": s.start, "end": s.end, "type": s.type} for s in scan(row["text"])]}
+    own = [Pattern(kind, regex) for kind, regex in policy.pii.patterns.items()]
+    return lambda row: {"spans": [{"start": s.start, "end": s.end, "type": s.type} for s in scan(row["text"], own)]}
 
 
 _DETECTORS = {"injection": _injection, "pii": _pii}

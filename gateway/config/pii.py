@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_vali
 
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.pii import MODEL_TYPES, PATTERN_TYPES, Pattern
+from policies.pii.exemptions import AllowList
 from policies.pii.finder import Finder, load_model
 
 Action = Literal["off", "flag", "redact", "block"]
@@ -56,6 +57,12 @@ class Pii(Section):
     """For a reply that repeats about twenty words of the system prompt. `block` buffers streams."""
     mask: Annotated[bool | list[TypeName], BeforeValidator(_switch)] = False
     """Sends values upstream as placeholders, and restores them in replies and tool calls. True, or a list of types."""
+
+    @field_validator("allow")
+    @classmethod
+    def _readable(cls, entries: list[str]) -> list[str]:
+        AllowList(entries)
+        return entries
 
     @field_validator("model")
     @classmethod

@@ -9,6 +9,7 @@ _TOKEN = re.compile(r'\\[^\n]|["\n\[\]{}]')
 _NUMBER_PART = re.compile(r"[0-9.eE+-]+")
 _NESTED_KEY = re.compile(r'(\\+)": ?\Z')
 _DIGIT = re.compile("[0-9]")
+_CONTEXT = 80
 
 
 class Labels:
@@ -29,7 +30,7 @@ class Labels:
 class JsonPlace:
     """Follows a growing text far enough to tell a bare JSON number from digits in a string or in prose."""
 
-    __slots__ = ("_depth", "_in_string", "_is_json", "_offset", "_pieces", "_text", "append")
+    __slots__ = ("_depth", "_dropped", "_in_string", "_is_json", "_offset", "_pieces", "_text", "append")
 
     def __init__(self, is_json: bool = False) -> None:
         self._pieces: list[str] = []
@@ -37,7 +38,7 @@ class JsonPlace:
         """Takes the next piece. Nothing is read until a value needs it."""
         self._is_json = is_json
         self._text = ""
-        self._offset = self._depth = 0
+        self._offset = self._dropped = self._depth = 0
         self._in_string = False
 
     def fit(self, span: Span, new: str) -> str:
@@ -45,7 +46,8 @@ class JsonPlace:
         if not _NUMBER_PART.fullmatch(span.value):
             return new
         in_string, text = self.in_string(span.start), self._text
-        before, after = text[max(0, span.start - 80) : span.start], text[span.end : span.end + 1]
+        start, end = span.start - self._dropped, span.end - self._dropped
+        before, after = text[max(0, start - _CONTEXT) : start], text[end : end + 1]
         if in_string:
             nested = _NESTED_KEY.search(before) if after in ",}" else None
             return f'{nested[1]}"{new}{nested[1]}"' if nested else new
@@ -57,9 +59,11 @@ class JsonPlace:
 
     def in_string(self, end: int) -> bool:
         if self._pieces:
-            self._text += "".join(self._pieces)
+            read = max(0, self._offset - self._dropped - _CONTEXT)
+            self._text = self._text[read:] + "".join(self._pieces)
+            self._dropped += read
             self._pieces.clear()
-        for token in _TOKEN.findall(self._text, self._offset, end):
+        for token in _TOKEN.findall(self._text, self._offset - self._dropped, end - self._dropped):
             if token == '"':
                 self._in_string = not self._in_string
             elif token == "\n":  # no JSON string spans lines, so a stray quote in prose is forgotten here
