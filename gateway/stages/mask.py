@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MAX_FOLLOWED = 64
 """How many restored values are also looked for as they are, where no label gives them away."""
 
-_INTACT, _VALUE, _CLEAN = "mask", "pii ", "clean "
+_VALUE, _CLEAN = "pii ", "clean "
 
 
 class Masking:
@@ -97,12 +97,7 @@ class Mask(Stage):
             return
         for placeholder in exchange.recall(self.name) or ():
             masking.restore(placeholder)
-        messages = exchange.unseen_messages
-        if not edits.recall(_INTACT) and not exchange.observing:
-            if exchange.recall(self.name) is not None:  # a full record forgot its oldest entries
-                messages = request.messages
-            edits.keep(_INTACT, True)
-        for segment, text in _texts(request.system + messages):
+        for segment, text in _texts(request.system + exchange.unseen_messages):
             if not edits.recall(_clean(text.value)):
                 edits.replace(segment, text, await masking.hide(text.value, text.encoded))
                 if text.channel == "system":  # it comes with every turn, and is read only once
@@ -153,7 +148,7 @@ class Unmasker(Watcher):
 
     async def finish(self) -> None:
         exchange = self._exchange
-        exchange.remember(Mask.name, list(self._masking.restored)[-MAX_FOLLOWED:])
+        exchange.remember(Mask.name, list(self._masking.restored)[-MAX_FOLLOWED:] or None)
         for part in self._restorers:
             # The provider's own words go back as it wrote them, or a signature over them would break.
             exchange.edits.keep(_clean(part.text), True)

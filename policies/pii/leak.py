@@ -1,12 +1,15 @@
 """Finds a long verbatim run of the system prompt in a reply."""
 
 import string
+from functools import lru_cache
 
 LEAST_RUN = 100
 """Letters and digits, which is about twenty words."""
 
 # The strides have no common factor, so any run of _BLOCK + 19 * 4 letters holds a block that both sides sample.
 _BLOCK, _PROMPT_STRIDE, _REPLY_STRIDE = 24, 19, 4
+
+_LONGEST_REMEMBERED = 100_000
 
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 # Without UTF-8's lead bytes, a Cyrillic or accented letter counts once, like any other.
@@ -18,8 +21,7 @@ def repeats_prompt(reply: str, prompt: str, least: int = LEAST_RUN) -> bool:
     said = _letters(reply)
     if len(said) < least:
         return False
-    told = _letters(prompt)
-    places = {told[at : at + _BLOCK]: at for at in range(0, len(told) - _BLOCK + 1, _PROMPT_STRIDE)}
+    told, places = _remembered_index(prompt) if len(prompt) <= _LONGEST_REMEMBERED else _index(prompt)
     for here in range(0, len(said) - _BLOCK + 1, _REPLY_STRIDE):
         there = places.get(said[here : here + _BLOCK])
         if there is not None:
@@ -28,6 +30,14 @@ def repeats_prompt(reply: str, prompt: str, least: int = LEAST_RUN) -> bool:
             if run + _shared_start(said[here - back : here][::-1], told[there - back : there][::-1]) >= least:
                 return True
     return False
+
+
+def _index(prompt: str) -> tuple[bytes, dict[bytes, int]]:
+    told = _letters(prompt)
+    return told, {told[at : at + _BLOCK]: at for at in range(0, len(told) - _BLOCK + 1, _PROMPT_STRIDE)}
+
+
+_remembered_index = lru_cache(maxsize=32)(_index)  # an agent sends the same prompt with every step
 
 
 def _letters(text: str) -> bytes:
