@@ -51,7 +51,7 @@ def agent_costs(client, provider, random, expected, shuffle=None):
 
 
 def main():
-    logging.disable(logging.INFO)
+    logging.disable(logging.WARNING)
     CacheGuard.on_attempt, CacheGuard.after_attempt = timed(CacheGuard.on_attempt), timed(CacheGuard.after_attempt)
     random = Random(1)
     with Provider(record=False) as provider, tempfile.TemporaryDirectory() as folder:
