@@ -7,6 +7,7 @@ from gateway.dialects.reply import Part, Reply
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import AskAgain
+from gateway.stages.mask import without_restored
 
 _TO_BE_CONTINUED = ("pause_turn", "compaction", "CONTINUATION")
 
@@ -22,5 +23,6 @@ def ask_again(exchange: Exchange, attempt: Attempt, retries: int, errors: Mappin
     # Several choices have no one turn to answer, and a stored conversation would get the request's input twice.
     if used < retries and not exchange.observing and request.choices == 1 and not request.stored_conversation:
         details["corrections"] = used + 1
-        raise AskAgain(echo(exchange.dialect, request, attempt.reply, errors, note))
+        errors = {call: without_restored(exchange, error) for call, error in errors.items()}
+        raise AskAgain(echo(exchange.dialect, request, attempt.reply, errors, without_restored(exchange, note)))
     return f", after {used + 1} attempts" if used else ""

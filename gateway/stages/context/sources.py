@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
@@ -10,16 +10,19 @@ from gateway.config.context import Context, Source
 from gateway.dialects.clients import is_from_the_user
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
+from gateway.stages.mask import masked
 from gateway.stages.tool_results import as_sent
 from policies.context.sizes import BYTES_PER_TOKEN, head
 from policies.context.sources import Passage, fit_passages
-from policies.injection import Detector
+
+if TYPE_CHECKING:
+    from policies.injection import Detector
 
 MAX_ANSWER_BYTES = 2**20
 MAX_QUERY_BYTES = 32_000
 
 
-async def add_sources(exchange: Exchange, settings: Context) -> None:
+async def add_sources(exchange: Exchange, settings: Context, detector: "Detector") -> None:
     """The note follows the user's message and stays there, so everything before it keeps its place in the cache."""
     identity, caller, request = exchange.identity, exchange.caller, exchange.request
     asked = next(filter(is_from_the_user, reversed(exchange.new_messages)), None)
@@ -43,9 +46,12 @@ async def add_sources(exchange: Exchange, settings: Context) -> None:
             if source.required:
                 raise Refusal("upstream_error", f"The context source `{name}` {failure}. Try again.")
             continue
-        text = head(text, settings.source_tokens * BYTES_PER_TOKEN)
-        if text.strip() and (verdict := Detector().inspect(text, "tool")).flagged:
-            exchange.flag("injection", source=name, channel="tool", score=verdict.score, action=source.injection)
+        # Masked before any cut, which could leave half a value that nothing would know.
+        text = head(await masked(exchange, text), settings.source_tokens * BYTES_PER_TOKEN)
+        if text.strip() and (verdict := await asyncio.to_thread(detector.inspect, text, "tool")).flagged:
+            exchange.flag(
+                "injection", source=name, channel="tool", score=round(verdict.score, 3), action=source.injection
+            )
             if source.injection == "withhold":
                 continue
         passages.append(Passage(name, text, source.priority, source.max_tokens))

@@ -39,7 +39,8 @@ class ToolPolicy(Stage):
 
     def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher:
         exchange.stage, history = self.name, History(exchange)
-        if exchange.policy.tools.lint and attempt.reason != "correction":
+        if exchange.policy.tools.lint and self.name not in exchange.scratch:
+            exchange.scratch[self.name] = "linted"
             self._lint.record(exchange, history.results)
         return _Judge(self.services, exchange, attempt, self._rules[exchange.caller.policy], history)
 

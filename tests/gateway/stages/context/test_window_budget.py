@@ -1,0 +1,69 @@
+import re
+from itertools import pairwise
+
+import pytest
+
+from gateway.demo.provider import Call, Failure, Reasoning, Reply
+
+LIMIT, STEPS = 3000, 16
+WINDOW = {"max_tokens": LIMIT, "rebuild_to": 0.4}
+SUMMARISING = {"context": {"window": {**WINDOW, "summary_model": "openai/cheap", "summary_tokens": 100}}}
+
+
+def work(agent, provider, summary="SUMMARY of the early steps"):
+    """Returns the steps, and the requests that the agent's own model got."""
+
+    def answer(request):
+        if request.model == "cheap":
+            return summary
+        done = sum(each.model != "cheap" for each in provider.requests)
+        calls = (Call("read", {"part": f"{done}{half}"}, id=f"call_{done}{half}") for half in "ab")
+        return Reply(Reasoning(f"Thought {done}."), *calls) if done < STEPS else "All read."
+
+    provider.always(answer)
+    steps = agent.run("Read the TASK files.", lambda call: f"Text of {call.arguments['part']}. " + "tide " * 130)
+    assert steps[-1].text == "All read."
+    return steps, [each for each in provider.requests if each.model != "cheap"]
+
+
+def test_the_window_is_rebuilt_seldom_and_keeps_calls_with_their_results(shared_gateway, provider, raw_agent):
+    served = shared_gateway(policy={"context": {"window": WINDOW}})
+    steps, requests = work(raw_agent(served, system="Be brief.", tools=["read"]), provider)
+    rebuilt = ["window_rebuilt" in step.flags for step in steps[1:]]
+    assert 2 <= sum(rebuilt) <= 4
+    assert [not later.prompt.startswith(earlier.prompt) for earlier, later in pairwise(requests)] == rebuilt
+    assert [step.prefix for step in steps[1:]] == ["compacted" if each else "append" for each in rebuilt]
+    assert len({step.run for step in steps}) == 1
+    for request in requests:
+        assert request.usage.input_tokens <= LIMIT * 1.1
+        assert "TASK" in request.user_texts[0] and request.system == "Be brief."
+        called = re.findall(r'part\\?": ?\\?"(\w+)', request.prompt)
+        assert called == re.findall(r"Text of (\w+)", request.prompt)
+    assert requests[-1].prompt.count("Earlier steps were left out") == 1
+
+
+def test_a_cheap_model_summarises_what_leaves(shared_gateway, provider, raw_agent):
+    steps, requests = work(raw_agent(shared_gateway(policy=SUMMARISING), tools=["read"]), provider)
+    first, second, *_ = summaries = [each for each in provider.requests if each.model == "cheap"]
+    assert len(summaries) == sum("window_rebuilt" in step.flags for step in steps)
+    assert "Text of 1a" in first.prompt and "SUMMARY" in second.prompt
+    assert requests[-1].prompt.count("SUMMARY") == 1 and "Text of 1a" not in requests[-1].prompt
+
+
+def test_a_failed_summary_falls_back_to_dropping(shared_gateway, provider, one_agent):
+    steps, requests = work(one_agent(shared_gateway(policy=SUMMARISING), tools=["read"]), provider, Failure(400))
+    assert any("summary_failed" in step.flags for step in steps)
+    assert "Text of 1a" not in requests[-1].prompt
+
+
+@pytest.mark.parametrize("dialect", ["messages"])
+def test_thinking_that_was_signed_over_the_old_history_is_left_out(shared_gateway, provider, raw_agent):
+    served = shared_gateway(policy={"context": {"window": WINDOW}})
+    steps, requests = work(raw_agent(served, tools=["read"]), provider)
+    at = next(index for index, step in enumerate(steps) if "window_rebuilt" in step.flags)
+    assert ["Thought" in request.prompt for request in requests[at - 1 : at + 2]] == [True, False, True]
+
+
+def test_what_cannot_be_dropped_is_sent_and_flagged(shared_gateway, provider, one_agent):
+    step = one_agent(shared_gateway(policy={"context": {"window": WINDOW}})).ask(text := "tide " * LIMIT)
+    assert provider.last.user_texts == [text] and "window_exceeded" in step.flags

@@ -1,0 +1,117 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gateway.demo.provider import Call, Gate, Reply, cut
+from tests.support.waiting import eventually
+
+SCHEMA = {"type": "object", "properties": {"score": {"type": "integer", "maximum": 10}}, "required": ["score"]}
+GOOD, BAD = '{"score": 7}', '{"score": 11}'
+POLICIES = {
+    "default": {},
+    "strict": {"output": {"action": "block"}},
+    "patient": {"output": {"retries": 2}},
+    "own": {"output": {"schema": SCHEMA, "retries": 1}},
+    "watched": {"mode": "observe", "output": {"retries": 2}},
+}
+CONFIG = {"keys": {name: {"secret": f"sk-for-the-{name}", "policy": name} for name in POLICIES}, "policies": POLICIES}
+
+
+@pytest.fixture
+def served(shared_gateway):
+    return shared_gateway(CONFIG)
+
+
+@pytest.fixture
+def client(served, raw_agent):
+    return lambda policy, **options: raw_agent(served, key=f"sk-for-the-{policy}", **{"schema": SCHEMA, **options})
+
+
+@pytest.mark.parametrize("policy", ["default", "patient"])
+def test_a_valid_answer_keeps_its_bytes(client, provider, policy):
+    provider.script(Reply(*cut('{ "score":7 }\n', 3)))
+    step = client(policy, extra={"stream_options": {"include_usage": True}}).ask("Rate it.")
+    assert step.raw == provider.last.wait().sent
+
+
+@pytest.mark.parametrize("policy", ["default", "patient"])
+@pytest.mark.parametrize("wrap", ["```json\n{}\n```", "Here it is:\r\n```\r\n{}\r\n```\r\nAnything else?"])
+def test_a_code_fence_is_stripped(client, provider, policy, wrap):
+    provider.script(Reply(*cut(wrap.format(GOOD), 2)))
+    assert (client(policy).ask("Rate it.").text, len(provider.requests)) == (GOOD, 1)
+
+
+def test_text_under_no_contract_keeps_its_fence(client, provider):
+    provider.script(fenced := f"```json\n{GOOD}\n```")
+    assert client("patient", schema=None).ask("Show me JSON.").text == fenced
+
+
+@pytest.mark.parametrize("policy", ["default", "watched"])
+def test_without_enforcement_a_broken_bound_is_only_flagged(served, provider, one_agent, dialect, policy):
+    provider.script(BAD)
+    step = one_agent(served, dialect=dialect, key=f"sk-for-the-{policy}", schema=SCHEMA).ask("Rate it.")
+    assert (step.text, len(provider.requests)) == (BAD, 1) and "output_invalid" in step.flags
+
+
+def test_under_block_the_sdk_raises(served, provider, agent):
+    provider.script(BAD)
+    step = agent(served, key="sk-for-the-strict", schema=SCHEMA).ask("Rate it.")
+    assert step.raised and step.code == "output_invalid"
+    assert "$.score" in step.refusal.message and "maximum of 10" in step.refusal.message
+
+
+@pytest.mark.parametrize("stream", [True])
+def test_without_retries_json_streams_on(client, provider):
+    agent = client("strict")
+    provider.script(Reply('{"note": "MARKER", ', '"more": "and some more words ', gate := Gate(), '", "score": 7}'))
+    with ThreadPoolExecutor(1) as pool:
+        step = pool.submit(agent.ask, "Rate it.")
+        eventually(lambda: b"MARKER" in agent.received)
+        gate.open()
+        assert json.loads(step.result().text)["score"] == 7
+
+
+def test_the_model_gets_the_exact_error_and_the_next_turn_appends(client, provider):
+    agent = client("patient")
+    provider.script(BAD, '{"score": 7,}', GOOD, GOOD)
+    step = agent.ask("Rate it.")
+    assert (step.status, step.text) == (200, GOOD) and b"11}" not in step.raw
+    assert "$.score" in provider.requests[1].user_texts[-1] and "maximum of 10" in provider.requests[1].user_texts[-1]
+    assert "not valid JSON" in provider.requests[2].user_texts[-1]
+    assert agent.ask("And this one?").prefix == "append"
+    assert provider.requests[3].prompt.startswith(provider.requests[2].prompt)
+
+
+def test_retries_end_in_422(client, provider):
+    provider.always('{"score": "7"}')
+    step = client("patient").ask("Rate it.")
+    assert (step.status, step.code, len(provider.requests)) == (422, "output_invalid", 3)
+
+
+def test_a_policys_schema_binds_final_answers_only(client, provider):
+    provider.script(Reply("Let me see.", Call("look")), "Seven.", GOOD)
+    steps = client("own", schema=None, tools=["look"]).run("Rate it.")
+    assert [step.text for step in steps] == ["Let me see.", GOOD]
+    assert '"maximum": 10' in provider.last.user_texts[-1]
+
+
+def test_an_answer_that_was_cut_off_is_said_to_be(client, provider):
+    provider.script(Reply('{"score": ', finish="length"))
+    assert "cut off at the output limit" in client("strict").ask("Rate it.").refusal.message
+
+
+def test_a_schema_that_cannot_be_used_is_flagged_and_never_fetched(served, provider, one_agent):
+    provider.script(GOOD)
+    step = one_agent(served, key="sk-for-the-strict", schema={"$ref": f"{provider.url}/schema.json"}).ask("Rate it.")
+    assert (step.text, len(provider.requests)) == (GOOD, 1) and "schema_unusable" in step.flags
+
+
+def test_every_attempt_is_billed_and_traced(gateway_process, provider, one_agent, otlp):
+    config = {"prices": {"gpt-5-mini": {"input": 1, "output": 4}}}
+    served = gateway_process(config, policy={"output": {"retries": 1}}, env=otlp.env())
+    provider.script(BAD, GOOD)
+    step = one_agent(served, schema=SCHEMA).ask("Rate it.")
+    assert float(step.headers["x-tidegate-cost-usd"]) == pytest.approx(float(provider.cost(1, 4)))
+    served.stop()
+    assert sum("gen_ai.usage.output_tokens" in span.attributes for span in otlp.spans if span.kind == "client") == 2
