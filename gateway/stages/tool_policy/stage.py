@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gateway.config.root import Config
@@ -87,7 +88,7 @@ class _Judge(Watcher):
         calls = _as_calls(exchange.request, parts)
 
         def judge() -> list[list[Violation]]:
-            return [self._rules.judge(call, run) for call in calls]
+            return [self._rules.judge(call, replace(run, tool_calls=n)) for n, call in enumerate(calls, run.tool_calls)]
 
         read = sum(part.length for part in parts) + (exchange.size if self._rules.grounds_values else 0)
         verdicts = dict(zip(parts, await asyncio.to_thread(judge) if read > _LARGE else judge(), strict=True))

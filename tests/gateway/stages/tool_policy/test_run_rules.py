@@ -30,7 +30,7 @@ CLAIM = "I have checked your account, and all is well."
 
 
 def findings_of(gateway, run):
-    return [each for step in gateway.admin("GET", f"/admin/runs/{run}").json()["steps"] for each in step["findings"]]
+    return [each for step in gateway.admin("GET", f"/admin/runs/{run}").json()["timeline"] for each in step["findings"]]
 
 
 @pytest.fixture
@@ -108,6 +108,11 @@ def test_the_rules_follow_a_history_that_the_provider_holds(client, provider, am
 def test_a_condition_reads_the_run(client, provider):
     provider.always(lambda request: Call("lookup", {"page": len(request.tool_results)}))
     assert [step.code for step in client().run("Read on.")] == [None, None, None, "tool_denied"]
+
+
+def test_calls_count_those_before_them_in_the_same_reply(client, provider):
+    provider.script(*(Reply(*(Call("lookup", {"page": n}) for n in range(count))) for count in (3, 4)))
+    assert [client().ask("Read on.").code for _ in range(2)] == [None, "tool_denied"]
 
 
 def test_an_answer_before_a_required_tool_is_withheld(client, provider):

@@ -1,0 +1,5 @@
+policies:
+  default:
+    tools:
+      rules:
+        - {tool: transfer, grounded: [amount]}

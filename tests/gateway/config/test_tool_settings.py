@@ -1,0 +1,59 @@
+"""The `tools`, `output` and `context` sections."""
+
+import json
+
+import pytest
+
+from gateway.config.loader import ConfigError, load_config
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(default, other="{}"):
+        (tmp_path / "tidegate.yaml").write_text(f"policies:\n  default: {default}\n  other: {other}\n")
+        return load_config(tmp_path / "tidegate.yaml").policies
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [
+        ("{tools: {allow: [refund], rules: [{tool: refnd}]}}", "did you mean `refund`"),
+        ("{tools: {deny: [refund], rules: [{tool: refund, action: approve}]}}", "can never act"),
+        ("{tools: {allow: [refund], rules: [{tool: refund, after: [check]}]}}", "can never be met"),
+        ("{tools: {rules: [{tool: refund, after: refund}]}}", "before itself"),
+        ("{tools: {deny: [check], require: [check]}}", "no run could end"),
+        ("{tools: {rules: [{tool: refund, when: 'arg.amount > 1'}]}}", "did you mean `args`"),
+        ("{tools: {rules: [{tool: refund, when: 'args.amount >'}]}}", "not valid CEL"),
+        ("{tools: {rules: [{tool: refund, when: 'false'}]}}", "never true"),
+        ("{tools: {rules: [{tool: shell, when: \"text.matches('(')\"}]}}", "regular expression"),
+        ("{output: {retries: 1, action: flag}}", "can never act"),
+        ("{output: {schema: missing.json}}", "missing.json cannot be read"),
+        ("{output: {schema: {type: text}}}", "schema"),
+        ("{context: {window: {max_tokens: 9000, summary_model: opnai/small}}}", "did you mean `openai`"),
+        ("{context: {window: {max_tokens: 600, summary_model: openai/small}}}", "leaves no room"),
+        ("{context: {sources: {notes: {url: notes.txt}}}}", "url"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_an_error_at_its_line(load, policy, words):
+    with pytest.raises(ConfigError, match=r"tidegate\.yaml(:|, line )2") as error:
+        load(policy)
+    assert words in str(error.value)
+
+
+def test_an_inherited_rule_may_be_idle_in_one_policy(load):
+    policies = load("{tools: {deny: wipe, rules: [{tool: refund}]}}", "{tools: {allow: [search], deny: [drop]}}")
+    assert (policies["other"].tools.deny, len(policies["other"].tools.rules)) == (["drop", "wipe"], 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_schema_file_is_read_beside_the_config(load, tmp_path, encoding):
+    schema = {"type": "object", "required": ["größe"]}
+    (tmp_path / "answer.json").write_text(json.dumps(schema, indent=1, ensure_ascii=False), encoding, newline="\r\n")
+    assert load("{output: {schema: answer.json}}")["other"].output.json_schema == schema
+
+
+def test_a_policys_own_schema_replaces_the_inherited_one(load):
+    policies = load("{output: {schema: {properties: {a: {type: string}}}}}", "{output: {schema: {type: array}}}")
+    assert policies["other"].output.json_schema == {"type": "array"}
