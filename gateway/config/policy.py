@@ -18,6 +18,7 @@ from gateway.config.tools import Tools
 DEFAULT = "default"
 
 _ACCUMULATING = {("tools", "deny"), ("tools", "rules")}
+_WHOLE = ("output", "schema")  # two schemas merged key by key would be one that nobody wrote
 
 
 class Validation(InputRules, Languages):
@@ -49,7 +50,9 @@ class Policy(RoutingPolicy):
 
 def inherit(base: Any, own: Any, place: tuple[str, ...] = ()) -> Any:
     """Maps merge, two lists accumulate, and any other value replaces."""
-    if isinstance(base, dict) and (own is None or isinstance(own, dict)):
+    if place in _ACCUMULATING:
+        base, own = ([each] if isinstance(each, str) else each for each in (base, own))
+    if place != _WHOLE and isinstance(base, dict) and (own is None or isinstance(own, dict)):
         names = {str(key).lower(): key for key in base}
         merged = dict(base)
         for key, value in (own or {}).items():

@@ -1,16 +1,19 @@
 """Which tool calls may reach the agent."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from gateway.config.section import Problem, Section, Word, nearest
-from policies.expressions import Expression
+from policies.expressions import Expression, ExpressionError
 from policies.tools.names import Names, has_wildcard, may_overlap
 from policies.tools.rules import VARIABLES, Action, Check, Rule, ToolRules
 
 if TYPE_CHECKING:
     from gateway.config.root import Config
+
+_PATTERNS = re.compile(r"""\.matches\(\s*([rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*\)""")
 
 
 def _one_or_many(value: Any) -> Any:
@@ -41,6 +44,11 @@ class ToolRule(Section):
     def _check_condition(cls, source: str | None) -> str | None:
         if source is not None and not (condition := Expression(source, VARIABLES)).reads and not condition.holds({}):
             raise ValueError("is never true, so the rule can never act")
+        for pattern in _PATTERNS.findall(source or ""):  # CEL compiles a pattern only when a call reaches it.
+            try:
+                Expression(f"''.matches({pattern})", {}).holds({})
+            except ExpressionError:
+                raise ValueError(f"{pattern} is not a regular expression in RE2's syntax") from None
         return source
 
     @model_validator(mode="after")
