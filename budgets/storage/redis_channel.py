@@ -20,6 +20,7 @@ Command = tuple[Argument, ...]
 _MAX_BATCH = 512
 _MAX_QUEUED = 50_000
 _PROBE_SECONDS = 0.25
+_LAST_LOOK_SECONDS = 0.05
 _OUTAGES = ("BUSY ", "MISCONF", "NOREPLICAS", "MASTERDOWN", "OOM ")
 CONNECTION_ERRORS = (RedisError, OSError, StateUnavailable)  # OSError covers TimeoutError
 
@@ -85,8 +86,12 @@ class Channel:
                 try:
                     connection = await self._connected()
                     batch, self._queue = self._queue[:_MAX_BATCH], self._queue[_MAX_BATCH:]
-                    async with asyncio.timeout(self._timeout):
-                        await self._exchange(connection, batch)
+                    async with asyncio.timeout(None) as deadline:
+                        overdue = asyncio.get_running_loop().call_later(self._timeout, _expire_soon, deadline)
+                        try:
+                            await self._exchange(connection, batch)
+                        finally:
+                            overdue.cancel()
                 except Exception as error:
                     await self._ride_out(error, sent=batch)
         finally:
@@ -165,6 +170,11 @@ class Channel:
         connection, self._connection = self._connection, None
         if connection:
             await connection.disconnect(nowait=True)
+
+
+def _expire_soon(deadline: asyncio.Timeout) -> None:
+    """If it was this process that stalled, the answer is waiting unread, and the server is not to blame."""
+    deadline.reschedule(asyncio.get_running_loop().time() + _LAST_LOOK_SECONDS)
 
 
 def _fail(call: _Call, error: Exception) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import time
 from contextlib import aclosing
 
 import pytest
@@ -120,3 +121,10 @@ def test_a_bad_url_is_explained_without_its_password(url, reason):
     with pytest.raises(ValueError, match=reason) as refusal:
         RedisUrl.parse(url)
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_pause_of_the_callers_own_is_not_an_outage(server):
+    async with aclosing(Link(f"{server.url}?timeout=1")) as link:
+        await link.once_back("PING")
+        asyncio.get_running_loop().call_later(0.02, time.sleep, 1.2)
+        assert await link.call("BLPOP", "nothing", 0.1) is None
