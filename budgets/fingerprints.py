@@ -28,6 +28,9 @@ _TIME = re.compile(
     rb"|\d*+(?:\.\d++)? ?(?:ms|milliseconds?)\b"
     rb"|\d*+\.\d++ ?(?:s|secs?|seconds?)\b)"
 )
+# Most results have no time, and with every digit a zero, a pattern that starts with a literal says so much sooner.
+_ALL_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_TIME_HINT = re.compile(rb"0(?::00| ?(?:m[si]|s(?:ec|\b)))")
 _BARE_ID = re.compile(rb"\b(?:0x[0-9a-f]{6,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}+)\b")
 
 _GLANCE = 300
@@ -61,7 +64,9 @@ def of_outcome(call: int, result: str, failed: bool) -> int:
     for label, pattern in _LABELLED_TIMES:
         if label in text:
             text = pattern.sub(b"", text)
-    text = _TIME.sub(b"", _PREFIXED_ID.sub(b"", text))
+    text = _PREFIXED_ID.sub(b"", text)
+    if _TIME_HINT.search(text.translate(_ALL_ZEROS)):
+        text = _TIME.sub(b"", text)
     return _fingerprint(_BARE_ID.sub(b"", text) if failed else text, seed=call)
 
 
