@@ -62,9 +62,11 @@ async def explain_run(
     limit: Annotated[int, Query(ge=0, le=2000)] = 500,
 ) -> Explanation:
     """A run's steps, and its cost and time by cause. `key` is needed only if several keys have a run of this name."""
-    steps = [step for step in await journal.steps.of_run(run) if key in (None, step.key)]
-    if not steps:
+    found = await journal.steps.of_runs({run})
+    if not (keys := sorted(owner for owner, _ in found if key in (None, owner))):
         raise HTTPException(404, f"The journal has no run `{run[:200]}`. `tidegate runs` lists those that it keeps.")
-    if len(keys := sorted({step.key for step in steps})) > 1:
+    if len(keys) > 1:
         raise HTTPException(409, f"Several keys have a run of this name. Give one as `key`: {', '.join(keys[:20])}.")
-    return await explain(journal, steps, await ledger_cost(gateway, keys[0], run), range(offset, offset + limit))
+    return await explain(
+        journal, found[keys[0], run], await ledger_cost(gateway, keys[0], run), range(offset, offset + limit)
+    )

@@ -3,7 +3,6 @@
 import argparse
 import csv
 import json
-import re
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -12,10 +11,10 @@ from typing import Any
 from budgets.money import dollars, to_nano
 from gateway.cli.admin_client import add_admin_options, call_admin, print_table
 from gateway.cli.options import CommandError
+from gateway.cli.times import past_time
 from gateway.journal.shapes import Run
 
 _PAGE = 1000
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _RUN_FILTERS = ("user", "model", "flag", "status", "error", "outcome", "prompt_version", "min_usd", "until")
 
 
@@ -126,12 +125,4 @@ def _rollout(arguments: argparse.Namespace) -> None:
 
 
 def _moment(text: str) -> str:
-    try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text.strip().lower()):
-            return (datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})).isoformat()
-        given = datetime.fromisoformat(text.strip().upper())
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(
-            "give an age such as 90m, 12h or 7d, or a time such as 2030-01-31T12:00"
-        ) from None
-    return given.replace(tzinfo=given.tzinfo or UTC).isoformat()
+    return past_time(text).isoformat()

@@ -17,9 +17,17 @@ def duration(text: str) -> timedelta:
 
 
 def future_time(text: str) -> datetime:
+    return _time(text, 1)
+
+
+def past_time(text: str) -> datetime:
+    return _time(text, -1)
+
+
+def _time(text: str, direction: int) -> datetime:
     """A duration from now, or an ISO date or time, which is UTC unless it says otherwise."""
     try:
-        return datetime.now(UTC) + duration(text)
+        return datetime.now(UTC) + direction * duration(text)
     except ArgumentTypeError:
         try:
             moment = datetime.fromisoformat(text.strip())

@@ -12,7 +12,7 @@ AlertKind = Literal["cost_spike", "costly_run", "cache_drop", "tool_drift", "mod
 class JournalSettings(Section):
     days: float = Field(default=7, gt=0, le=3650)
     """How long a step is kept."""
-    max_steps: int = Field(default=100_000, ge=0)
+    max_steps: int = Field(default=100_000, ge=0, le=2_000_000)
     """The most steps kept, over all keys; the oldest go first. With 0, only the totals over time are kept."""
     content: bool = False
     """Also keeps scrubbed, encrypted excerpts of each step's new messages and of its reply."""

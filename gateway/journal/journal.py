@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
@@ -29,7 +30,7 @@ BASELINE_DAYS = 8
 """Totals are kept at least this long, so that the alerts know a weekly job."""
 
 _STEPS_A_CHUNK = 250
-_PRUNE_SECONDS = 10
+_PRUNE_SECONDS, _IDLE_FACTOR = 10, 30
 
 
 class Journal:
@@ -40,6 +41,7 @@ class Journal:
         self.totals = Totals(services.store)
         self._waiting: deque[Encoded] = deque()
         self._waiting_bytes = 0
+        self._has_grown = False
         self._writing = asyncio.Lock()
         self._writer: asyncio.Task[None] | None = None
 
@@ -84,6 +86,7 @@ class Journal:
             for _ in range(0, len(self._waiting), _STEPS_A_CHUNK):
                 chunk = list(islice(self._waiting, _STEPS_A_CHUNK))
                 await self.steps.write(chunk)
+                self._has_grown = True
                 for _ in chunk:
                     self._waiting_bytes -= len(self._waiting.popleft().snapshot)
 
@@ -125,14 +128,14 @@ class Journal:
         return step | {"content": sealed}
 
     async def _keep_writing(self) -> None:
-        prune_at = 0.0
+        pruned_at = -math.inf
         while True:
             await asyncio.sleep(WRITE_SECONDS)
             try:
                 with suppress(StateUnavailable):  # the steps wait, and the connection reports its own outage
                     await self.write()
-                    if time.monotonic() > prune_at:
-                        prune_at = time.monotonic() + _PRUNE_SECONDS
+                    if time.monotonic() > pruned_at + _PRUNE_SECONDS * (1 if self._has_grown else _IDLE_FACTOR):
+                        pruned_at, self._has_grown = time.monotonic(), False
                         if await self._services.store.swap(f"{PREFIX}pruner", None, b"1", _PRUNE_SECONDS * 0.9):
                             await self.prune()
             except Exception:

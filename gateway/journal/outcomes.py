@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from budgets.ledger import run_account
 from gateway.dialects import exact_json
 from gateway.dialects.document import dig
-from gateway.journal.runs import steps_of
 from gateway.pipeline.refusal import Refusal
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ async def report_outcome(services: "Services", key: str, run: str, body: bytes) 
         raise Refusal("invalid_request", 'Send {"accepted": true} or {"accepted": false}.')
     journal = services.telemetry.journal
     # The ledger knows a run at once, on every replica; the journal knows it for longer.
-    if await ledger_cost(services, key, run) is None and not await steps_of(journal, key, run):
+    if await ledger_cost(services, key, run) is None and not await journal.steps.of_run(key, run):
         message = f"This key has no run `{run[:200]}`. A response names its run in `x-tidegate-run`."
         raise Refusal("invalid_request", message, status=404)
     await journal.set_outcome(key, run, accepted)

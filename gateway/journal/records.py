@@ -12,7 +12,7 @@ Snapshot = dict[str, Any]
 PREFIX = "journal:1:"
 """The format's version is in every name, so replicas of two versions never misread each other's data."""
 
-_compressor = zstandard.ZstdCompressor(level=1)
+_compressor = zstandard.ZstdCompressor(level=-1)
 
 
 class Brief(NamedTuple):
@@ -40,8 +40,8 @@ class Brief(NamedTuple):
     prompt_version: str
     flags: list[str]
     would_refuse: list[str]
-    chunk: str = ""
-    """Where its snapshot is."""
+    chunk: str
+    """Where its snapshot is, once it is stored."""
 
 
 def brief_of(step: Snapshot) -> Brief:
@@ -56,13 +56,13 @@ def brief_of(step: Snapshot) -> Brief:
             billed, model = billed or bool(usage), attempt["model"]
             version = cache_details(attempt).get("prompt_version", "")
     would_refuse = [finding["name"] for finding in step["findings"] if finding["detail"].get("would_refuse")]
-    return Brief(
+    fields = (
         step["tenant"],
         step["run"] or step["id"],
         step["id"],
         bool(step["run"]),
         step["at"],
-        round(step["seconds"], 6),
+        step["seconds"],
         step["status"],
         step["error"],
         step["cost"],
@@ -77,7 +77,9 @@ def brief_of(step: Snapshot) -> Brief:
         version,
         step["flags"],
         would_refuse and list(dict.fromkeys(would_refuse)),
+        "",
     )
+    return Brief._make(fields)
 
 
 def run_cost(step: Snapshot) -> int:

@@ -1,6 +1,5 @@
 """Runs, put together from their steps."""
 
-import asyncio
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
@@ -17,7 +16,9 @@ MAX_STEPS_SEARCHED = 20_000
 """For one page of a listing."""
 USUAL_AMONG = 101
 
-_RUNS_A_LOOKUP = 50
+_STEPS_BETWEEN = 2000
+"""After so many steps of other runs, those that were chosen are taken to have no earlier ones."""
+_STEPS_A_LOOKUP = 200
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,15 @@ class RunFilter:
 
 async def list_runs(journal: Journal, wanted: RunFilter, limit: int, before: Place | None = None) -> RunPage:
     """A run stands where its latest step does, so it comes once however its steps fall over the pages."""
-    page, searched = RunPage(runs=[], next=None), 0
+    page, searched, index = RunPage(runs=[], next=None), 0, await journal.steps.index.read()
     latest: dict[tuple[str, str], list[Brief]] = {}
     async with aclosing(journal.steps.newest_first(since=wanted.since, before=before, key=wanted.key)) as walk:
-        while batch := [each for _ in range(_RUNS_A_LOOKUP) if (each := await anext(walk, None))]:
-            unknown = list({(brief.key, brief.run) for _, brief in batch} - latest.keys())
-            found = await asyncio.gather(*(steps_of(journal, *run) for run in unknown))
-            latest.update(zip(unknown, found, strict=True))
+        while batch := [each for _ in range(_STEPS_A_LOOKUP) if (each := await anext(walk, None))]:
+            unknown = {brief.run for _, brief in batch if (brief.key, brief.run) not in latest}
+            latest |= await journal.steps.of_runs(unknown, index)
             outcomes = await journal.outcomes([(brief.key, brief.run) for _, brief in batch])
             for (place, brief), accepted in zip(batch, outcomes, strict=True):
-                steps, searched = latest[brief.key, brief.run], searched + 1
+                steps, searched = latest.get((brief.key, brief.run)), searched + 1
                 if steps and steps[-1].id == brief.id and wanted.admits(run := summarise(steps, accepted)):
                     page.runs.append(run)
                 if len(page.runs) == limit or searched == MAX_STEPS_SEARCHED:
@@ -78,10 +78,6 @@ def place_of(cursor: str) -> Place:
     return Place(float(written), chunk, int(position))
 
 
-async def steps_of(journal: Journal, key: str, run: str) -> list[Brief]:
-    return [brief for brief in await journal.steps.of_run(run) if brief.key == key]
-
-
 async def usual_run(journal: Journal, key: str, besides: str) -> tuple[list[Brief], int]:
     """The steps of the median run by cost among the key's latest others, and how many those are."""
     costs: dict[str, int] = {}
@@ -92,11 +88,11 @@ async def usual_run(journal: Journal, key: str, besides: str) -> tuple[list[Brie
                 len(costs) < USUAL_AMONG and brief.billed and brief.in_a_run and brief.run != besides
             ):
                 costs[brief.run], steps_past_the_last = costs.get(brief.run, 0) + brief.cost, 0
-            elif len(costs) == USUAL_AMONG and (steps_past_the_last := steps_past_the_last + 1) > 2000:
+            elif len(costs) == USUAL_AMONG and (steps_past_the_last := steps_past_the_last + 1) > _STEPS_BETWEEN:
                 break
     if not costs:
         return [], 0
-    return await steps_of(journal, key, sorted(costs, key=costs.__getitem__)[(len(costs) - 1) // 2]), len(costs)
+    return await journal.steps.of_run(key, sorted(costs, key=costs.__getitem__)[(len(costs) - 1) // 2]), len(costs)
 
 
 def summarise(steps: Sequence[Brief], accepted: bool | None) -> Run:

@@ -1,21 +1,23 @@
 """Steps in the state store. Writes only add, so replicas need no lock and a write can safely be repeated.
 
 The steps of one write form a chunk: a row of their snapshots, and a page of their briefs in a collection ordered by
-time. The index holds each brief again, scored by a hash of its run's name, so that one query finds a whole run.
+time.
 """
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import orjson
-from xxhash import xxh3_64_intdigest
 
+from gateway.journal.index import Index, IndexBlocks
 from gateway.journal.records import PREFIX, Brief, Snapshot, pack, read_brief, unpack
-from gateway.state.store import Entry, Store, name_bytes
+from gateway.state.store import Entry, Store
 
-_PAGES, _INDEX, _CHUNK = f"{PREFIX}pages", f"{PREFIX}index", f"{PREFIX}chunk:"
+_PAGES, _CHUNK = f"{PREFIX}pages", f"{PREFIX}chunk:"
 _PAGES_A_READ = 20
 
 
@@ -40,21 +42,30 @@ class Place(NamedTuple):
 class Steps:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.index = IndexBlocks(store)
 
     async def write(self, steps: Sequence[Encoded]) -> None:
         """The page goes first, since pruning finds the rest by it."""
         chunk, ended = steps[0].id, max(step.ended for step in steps)
-        index = [Entry(f"{chunk} {step.id}", _score(step.run), step.brief) for step in steps]
         await self._store.add(_PAGES, Entry(chunk, ended, pack([step.brief for step in steps])))
         await asyncio.gather(
-            self._store.put(_CHUNK + chunk, pack([step.snapshot for step in steps])), self._store.add(_INDEX, *index)
+            self._store.put(_CHUNK + chunk, pack([step.snapshot for step in steps])),
+            self.index.add(ended, [step.run for step in steps]),
         )
 
-    async def of_run(self, run: str) -> list[Brief]:
-        """The steps of every key's run of this name, oldest first."""
-        found = await self._store.entries(_INDEX, low=_score(run), high=_score(run))
-        briefs = (read_brief(entry.value, entry.member.partition(" ")[0]) for entry in found)
-        return sorted((brief for brief in briefs if brief.run == run), key=lambda brief: (brief.at, brief.id))
+    async def of_runs(self, runs: Collection[str], index: Index | None = None) -> dict[tuple[str, str], list[Brief]]:
+        """The steps of every run with one of these names, oldest first, by key and name."""
+        pages, found = (index or await self.index.read()).pages_of(runs), defaultdict(list)
+        for start in range(0, len(pages), _PAGES_A_READ):
+            reads = (self._store.entries(_PAGES, low=at, high=at) for at in pages[start : start + _PAGES_A_READ])
+            for page in chain.from_iterable(await asyncio.gather(*reads)):
+                for fields in map(orjson.loads, unpack(page.value)):
+                    if fields[1] in runs:
+                        found[fields[0], fields[1]].append(Brief._make([*fields, page.member]))
+        return {run: sorted(briefs, key=lambda brief: (brief.at, brief.id)) for run, briefs in found.items()}
+
+    async def of_run(self, key: str, run: str) -> list[Brief]:
+        return (await self.of_runs({run})).get((key, run), [])
 
     async def snapshots(self, briefs: Sequence[Brief]) -> list[Snapshot]:
         """In the same order, less those that were pruned meanwhile."""
@@ -81,23 +92,11 @@ class Steps:
 
     async def prune(self, *, older_than: float, keep: int) -> None:
         """A chunk goes whole, so a few steps fewer than `keep` may stay."""
-        surplus = await self._store.count(_INDEX) - keep
-        while True:
-            pages: list[str] = []
-            members: list[str] = []
-            for page in await self._store.entries(_PAGES, limit=_PAGES_A_READ):
-                if page.score >= older_than and surplus <= len(members):
-                    break
-                pages.append(page.member)
-                members += [f"{page.member} {orjson.loads(line)[2]}" for line in unpack(page.value)]
-                if len(members) >= 500:  # so that requests go on meanwhile
-                    break
-            if not pages:
-                return
-            await self._store.remove(_INDEX, *members)
+        until = max(older_than, (await self.index.read()).last_page_beyond(keep))
+        while pages := [page.member for page in await self._store.entries(_PAGES, high=until, limit=_PAGES_A_READ)]:
             await self._store.delete(*(_CHUNK + chunk for chunk in pages))
             await self._store.remove(_PAGES, *pages)
-            surplus -= len(members)
+        await self.index.trim(below=math.nextafter(until, math.inf))
 
     async def erase(self, is_unwanted: Callable[[Brief], bool]) -> list[Brief]:
         erased = []
@@ -113,7 +112,6 @@ class Steps:
             if not unwanted:
                 break
             erased |= unwanted
-            await self._store.remove(_INDEX, *(f"{page.member} {step_id}" for step_id in unwanted))
             stored = await self._store.get(_CHUNK + page.member)
             kept = pack([line for line in unpack(stored) if _id_of(line).decode() not in unwanted])
             if stored is None or await self._store.swap(_CHUNK + page.member, stored, kept):
@@ -131,10 +129,6 @@ class Steps:
                 passed, high = passed + 1 if page.score == high else 1, page.score
                 yield page
                 await asyncio.sleep(0)
-
-
-def _score(run: str) -> float:
-    return float(xxh3_64_intdigest(name_bytes(run)) >> 12)  # as many bits as a score holds exactly
 
 
 def _id_of(snapshot: bytes) -> bytes:

@@ -196,7 +196,7 @@ class Exchange:
             "cost": self.cost,
             "flags": list(self.flags),
             "findings": [finding._asdict() for finding in self.findings],
-            "timings": [tuple(timing) for timing in self.timings],
+            "timings": [timing[:] for timing in self.timings],
             "attempts": [attempt.snapshot() for attempt in self.attempts],
             "details": self.details,
         }

@@ -4,6 +4,7 @@ import logging
 import sys
 import traceback
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from gateway.dialects import exact_json
@@ -51,19 +52,23 @@ def log_requests(snapshots: list[dict[str, Any]]) -> None:
         return
     lines = []
     for snapshot in snapshots:
-        line = _line(snapshot["at"], "info", "request") | {name: snapshot[name] for name in _REQUEST_FIELDS}
+        line = _line(snapshot["at"], "info", "request")
+        for name in _REQUEST_FIELDS:
+            line[name] = snapshot[name]
         line["cost_usd"], line["seconds"] = snapshot["cost"] / 1e9, round(snapshot["seconds"], 4)
-        lines.append(exact_json.dumps_text(line) + "\n")
-    sys.stdout.write("".join(lines))
+        lines.append(exact_json.dumps(line))
+    sys.stdout.write(b"\n".join(lines).decode() + "\n")
     sys.stdout.flush()
 
 
 def _line(at: float, level: str, message: str) -> dict[str, Any]:
-    return {
-        "time": datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds"),
-        "level": level,
-        "message": message,
-    }
+    second, millisecond = divmod(int(at * 1000), 1000)
+    return {"time": f"{_second(second)}.{millisecond:03}+00:00", "level": level, "message": message}
+
+
+@lru_cache(maxsize=16)
+def _second(second: int) -> str:
+    return f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%S}"
 
 
 def _plain(value: object) -> object:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +27,9 @@ from gateway.telemetry.labels import Bounded
 _CALL_BUCKETS = tuple(0.01 * 2**power for power in range(17))
 _STAGE_BUCKETS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_write", "reasoning")
+_TOKENS = itemgetter(*(f"{kind}_tokens" for kind in _TOKEN_KINDS))
 
+Bills = dict[tuple[str, str, str], list[tuple[int, ...]]]
 Series = tuple[Any, ...]
 """A family, then its labels' values."""
 
@@ -72,6 +75,7 @@ class Metrics:
         sums: dict[Series, float] = defaultdict(float)
         times: dict[Series, list[float]] = defaultdict(list)
         stages: dict[str, list[float]] = defaultdict(list)
+        bills: Bills = defaultdict(list)
         for step in snapshots:
             key = self._key(step["key"])
             sums[self.requests, key, step["dialect"], step["status"], step["error"] or ""] += 1
@@ -88,7 +92,11 @@ class Metrics:
             if "repeats" in step["details"].get("loop_guard", ()):
                 sums[self.repeats, key] += 1
             for attempt in step["attempts"]:
-                self._count_attempt(key, attempt, sums)
+                self._count_attempt(key, attempt, sums, bills)
+        for payer, rows in bills.items():
+            nano, *tokens = map(sum, zip(*rows, strict=True))
+            sums[self.cost, *payer] = nano / 1e9
+            sums.update({(self.tokens, *payer, kind): count for kind, count in zip(_TOKEN_KINDS, tokens, strict=True)})
         for series, amount in sums.items():
             self._child(series).inc(amount)
         for series, values in (times | {(self.stages, stage): own for stage, own in stages.items()}).items():
@@ -127,17 +135,14 @@ class Metrics:
                 own += seconds
         times[(self.overhead,)].append(max(0.0, own))
 
-    def _count_attempt(self, key: str, attempt: Snapshot, sums: dict[Series, float]) -> None:
+    def _count_attempt(self, key: str, attempt: Snapshot, sums: dict[Series, float], bills: Bills) -> None:
         provider, status, failure = attempt["provider"], attempt["status"], attempt["failure"]
         if failure == "status":
             failure = "rate_limited" if status == 429 else "server_error" if status >= 500 else "client_error"
         if status or failure:
             sums[self.attempts, provider, attempt["reason"], failure or "ok"] += 1
         if usage := attempt["usage"]:
-            model = self._model(attempt["model"])
-            sums[self.cost, key, provider, model] += attempt["cost"] / 1e9
-            for kind in _TOKEN_KINDS:
-                sums[self.tokens, key, provider, model, kind] += usage[kind + "_tokens"]
+            bills[key, provider, self._model(attempt["model"])].append((attempt["cost"], *_TOKENS(usage)))
         for tool in attempt["tools_called"]:
             sums[self.tool_calls, key, self._tool(tool)] += 1
         if cache := attempt["details"].get("cache_guard"):
