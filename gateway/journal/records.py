@@ -101,7 +101,7 @@ def answering_attempt(step: Snapshot) -> Snapshot | None:
 def encode(value: Any) -> bytes:
     """One line. A lone surrogate, which a client may put in any name, becomes `?`, so that no report meets one."""
     try:
-        return orjson.dumps(value)
+        return bytes(memoryview(orjson.dumps(value)))  # orjson's own result holds on to 8 KB, however short it is
     except TypeError:
         return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace")
 

@@ -77,6 +77,17 @@ def test_a_timestamp_is_lost_cache(served, provider, one_agent):
     assert worst["lost_usd"] > 0
 
 
+def test_a_loop_is_repeats(served, provider, one_agent):
+    provider.always(Reply(Call("search", {"q": "tide"}), usage=Usage(2600, 20, 2500)))
+
+    steps = one_agent(served, system=SYSTEM, tools=["search"]).run("When?", "Error: no such port")
+
+    found = explained(served, steps[-1].run)
+    assert (found["main_cause"], found["main_time_cause"], found["error"]) == ("repeats", "repeats", "loop_detected")
+    assert found["parts"]["repeats"]["nano_usd"] == 9 * 430_000
+    assert found["parts"]["repeats"]["evidence"][0].startswith("search")
+
+
 def test_thinking(served, provider, one_agent):
     provider.script(Reply(Pause(0.5), "Noon.", usage=Usage(2500, 4030, 2400, reasoning_tokens=4000)))
 

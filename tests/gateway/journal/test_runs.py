@@ -153,6 +153,17 @@ def test_content_is_kept_only_when_asked_and_never_in_the_clear(gateway, ask, wa
     assert stored and b"quokka" not in b"".join(stored)
 
 
+def test_erasing_a_user_leaves_the_steps_that_were_written_beside_theirs(gateway, config, ask):
+    served = gateway(config)
+    ask(served, "hers", user="marta"), ask(served, "his", user="jan"), ask(served, "bobs", user="marta", key="sk-bob")
+
+    assert served.admin("DELETE", "/admin/users/marta?key=ann").json()["steps"] == 1
+
+    assert listed(served) == ["bobs", "his"]
+    assert served.admin("GET", "/admin/runs/hers").status_code == 404
+    assert len(served.admin("GET", "/admin/runs/his").json()["timeline"]) == 1
+
+
 def test_the_rollout_report(gateway, provider, one_agent, capsys):
     served = gateway(KEYS, policy="{mode: observe, budgets: {run: {max_iterations: 2}}}")
     for number, steps in enumerate((1, 2, 2, 4)):
