@@ -2,7 +2,7 @@
 
     python -m benchmarks.pii_cost [ROWS.jsonl ...]
 
-Rows are {"text", "source"}; each source is measured on its own. Every figure is the least of three runs.
+Rows are {"text", "source"}; each source is measured on its own. Every figure is the least of several runs.
 """
 
 import json
@@ -14,16 +14,16 @@ from pathlib import Path
 from policies.pii import Scanner, scan
 
 CHUNK = 4
-SAMPLE = 50_000
+SAMPLE = 20_000
 HOSTILE = [
     *("1", "1 ", "1.", "(1", "+1 ", "a@", "a@a.", "a:", "a.", "\\", "\\n", "de11 ", "sk-", "eyJa.", "://a:"),
     *("password ", "password is ", 'key="', "key=", "token/", "pass", "-----BEGIN ", "a@b.io ", "415-555-2671 "),
 ]
 
 
-def seconds(work, text: str) -> float:
+def seconds(work, text: str, runs: int = 15) -> float:
     times = []
-    for _ in range(3):
+    for _ in range(runs):
         started = time.process_time()
         work(text)
         times.append(time.process_time() - started)
@@ -37,8 +37,8 @@ def stream(text: str) -> None:
     scanner.close()
 
 
-def ms_per_kb(work, text: str) -> float:
-    return seconds(work, text) * 1e6 / len(text.encode())
+def ms_per_kb(work, text: str, runs: int = 15) -> float:
+    return seconds(work, text, runs) * 1e6 / len(text.encode())
 
 
 def main() -> None:
@@ -53,10 +53,10 @@ def main() -> None:
         print(f"| {source} | {density:.1f} | {ms_per_kb(scan, text):.3f} | {chunk:.1f} |")
 
     print(
-        "\n| Repeated, ms per KB | Whole, 8 KB | Whole, 32 KB | Streamed, 8 KB | Streamed, 32 KB |\n" + "|---" * 5 + "|"
+        "\n| Repeated, ms per KB | Whole, 4 KB | Whole, 16 KB | Streamed, 4 KB | Streamed, 16 KB |\n" + "|---" * 5 + "|"
     )
     for unit in HOSTILE:
-        costs = [ms_per_kb(work, unit * (size // len(unit))) for work in (scan, stream) for size in (8_000, 32_000)]
+        costs = [ms_per_kb(work, unit * (size // len(unit)), 2) for work in (scan, stream) for size in (4_000, 16_000)]
         print(f"| `{unit}` | " + " | ".join(f"{cost:.2f}" for cost in costs) + " |")
 
 

@@ -15,6 +15,7 @@ _PART = rf"[0-9 ()./{_SPACES}{_HYPHENS}-]"
 _OPENS_A_NUMBER = (
     rf"(?<![{WORD}+].)(?<![0-9][.{_HYPHENS}-].)"
     r"(?!(?<=[12])[09][0-9]{2}-[01][0-9]-[0-3][0-9][^0-9-])"  # dates are the commonest long numbers
+    r"(?!(?<=[0-9] [0-9])[0-9]? [0-9]{1,2}[^0-9])"  # within a row of small numbers
     rf"(?={_PART}{{6}}|{_PART}{{0,5}}\Z|[0-9 ]{{1,5}}[№н])"
 )
 _MARKS = marker({"0": "[0-9]", "a": "[a-z_+]", "-": "[ ()./?-]"})
