@@ -1,5 +1,6 @@
 """Fingerprints: all that is kept of a prompt from one turn to the next. They hold digests and counts, never text."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -14,6 +15,9 @@ MAX_RECORDS = 512
 """Pieces of one section that are known singly. A change after them is still noticed, but not placed."""
 MAX_ORDER = 16_384
 """Keys of one section whose order is remembered."""
+
+_SHORT_SECTION = 8
+_KEPT_SECTIONS = 256
 
 
 class Trace(NamedTuple):
@@ -36,18 +40,21 @@ class Trace(NamedTuple):
         return self.overflow[:RECORD] or self.records[-RECORD:]
 
 
+@dataclass(slots=True)
 class Section:
     """The tools, system blocks, messages or settings of the prompt in hand."""
 
-    __slots__ = ("order_list", "orders", "pieces", "records", "size", "traits")
+    pieces: Sequence[Piece]
+    traits: list[Traits]
+    order_list: list[str]
+    records: str
+    orders: str
+    size: int
 
-    def __init__(self, pieces: Sequence[Piece], traits: list[Traits], order_list: list[str]) -> None:
-        self.pieces = pieces
-        self.traits = traits
-        self.order_list = order_list
-        self.records = "".join([each.record for each in traits])
-        self.orders = " ".join(order_list) + " " if pieces else ""
-        self.size = sum([each.size for each in traits])
+    @classmethod
+    def of(cls, pieces: Sequence[Piece], traits: list[Traits], order_list: list[str]) -> Self:
+        records, orders = "".join([each.record for each in traits]), " ".join([*order_list, ""])
+        return cls(pieces, traits, order_list, records, orders, sum([each.size for each in traits]))
 
     def trace(self) -> Trace:
         length = len(self.traits)
@@ -71,7 +78,35 @@ class Section:
         return sum([each.size for each in self.traits[:index]])
 
 
-_EMPTY = Section((), [], [])
+_EMPTY = Section.of((), [], [])
+
+
+class Sections:
+    """Reads sections. A long one mostly extends one that came before, so only its new pieces are looked at."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._latest: OrderedDict[bytes, tuple[bytes, Section]] = OrderedDict()
+        """By the first piece's spelling: all the spellings, and the section without its pieces."""
+
+    def read(self, pieces: Sequence[Piece]) -> Section:
+        if not _SHORT_SECTION < len(pieces) <= MAX_RECORDS:
+            return self._read_all(pieces) if pieces else _EMPTY
+        name, spellings = pieces[0].spelling, b"".join([piece.spelling for piece in pieces])
+        known_spellings, known = self._latest.pop(name, (b"", _EMPTY))
+        if not spellings.startswith(known_spellings):
+            known = _EMPTY
+        new = self._read_all(pieces[len(known.traits) :])
+        traits, order_list = known.traits + new.traits, known.order_list + new.order_list
+        records, orders, size = known.records + new.records, known.orders + new.orders, known.size + new.size
+        self._latest[name] = spellings, Section((), traits, order_list, records, orders, size)
+        if len(self._latest) > _KEPT_SECTIONS:
+            self._latest.popitem(last=False)
+        return Section(pieces, traits, order_list, records, orders, size)
+
+    def _read_all(self, pieces: Sequence[Piece]) -> Section:
+        traits = self._reader.read(pieces)
+        return Section.of(pieces, traits, [each.order for each in traits])
 
 
 class Fingerprint(NamedTuple):
@@ -107,15 +142,9 @@ class Reading:
     settings: Section
 
     @classmethod
-    def of(cls, prompt: Prompt, reader: Reader) -> Self:
-        def section(pieces: Sequence[Piece]) -> Section:
-            if not pieces:
-                return _EMPTY
-            traits = reader.read(pieces)
-            return Section(pieces, traits, [each.order for each in traits])
-
+    def of(cls, prompt: Prompt, sections: Sections) -> Self:
         model = prompt.model[:200]
-        return cls(model, *map(section, (prompt.tools, prompt.system, prompt.messages, prompt.settings)))
+        return cls(model, *map(sections.read, (prompt.tools, prompt.system, prompt.messages, prompt.settings)))
 
     @property
     def head_size(self) -> int:

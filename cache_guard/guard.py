@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cache_guard.causes import Diagnosis, Status
 from cache_guard.diagnosis import diagnose
-from cache_guard.fingerprint import Fingerprint, Reading
+from cache_guard.fingerprint import Fingerprint, Reading, Sections
 from cache_guard.openings import Openings
 from cache_guard.prompt import Prompt
 from cache_guard.repair import Edits, Repair, repair
@@ -21,11 +21,11 @@ class Inspection(NamedTuple):
 
 class Guard:
     def __init__(self, anatomy: Callable[[Any], Anatomy] = lambda _: Anatomy()) -> None:
-        self._reader = Reader(anatomy)
+        self._sections = Sections(Reader(anatomy))
         self._openings = Openings()
 
     def read(self, prompt: Prompt) -> Reading:
-        return Reading.of(prompt, self._reader)
+        return Reading.of(prompt, self._sections)
 
     def first_turn(self, reading: Reading, *, scope: str = "", now: float = 0.0) -> Diagnosis:
         """Diagnoses a call that continues nothing, against the other such calls of its scope."""

@@ -60,7 +60,7 @@ def _restore_places(tools: Section, earlier: Trace, edits: Edits) -> Section:
                 edits[here.path] = value = _with_markers_of(here.value, moved.value)
                 pieces[place] = PlainPiece(here.path, value, moved.digest)
                 all_traits[place], orders[place] = tools.traits[source], tools.order_list[source]
-    return Section(pieces, all_traits, orders)
+    return Section.of(pieces, all_traits, orders)
 
 
 def _with_markers_of(here: Any, moved: Any) -> Any:
@@ -100,4 +100,4 @@ def _restore_keys(section: Section, wanted: list[str | None], edits: Edits) -> S
             value, rest = replaced(value, path, arrange(structure, rest[:length])), rest[length:]
         edits[piece.path] = value
         pieces[index], orders[index] = PlainPiece(piece.path, value, piece.digest), order
-    return Section(pieces, section.traits, orders)
+    return Section.of(pieces, section.traits, orders)
