@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     except ConfigError as error:
         raise CommandError(str(error)) from None
     configure_logs(arguments.log_level)
-    with _listen(arguments.host, arguments.port) as listener:
+    with listen(arguments.host, arguments.port) as listener:
         address = f"http://{arguments.host}:{listener.getsockname()[1]}"
         log.info("listening", extra={"url": address, "data_dir": config.data_dir, "config": config.origin.digest})
         if arguments.workers == 1:
@@ -116,7 +116,7 @@ def _create(config: Config, host: str) -> "App":
     return app
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)

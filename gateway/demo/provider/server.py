@@ -150,9 +150,13 @@ class Provider:
         return rendering.response
 
     def _cached_tokens(self, request: Received) -> int:
-        earlier = (each.prompt for each in self.requests if each.usage and each.model == request.model)
-        shared = (len(os.path.commonprefix([prompt, request.prompt])) for prompt in earlier)  # noqa: RUF071
-        return max(shared, default=0) // CHARS_PER_TOKEN
+        prompt = request.prompt
+        earlier = [each.prompt for each in self.requests if each.usage and each.model == request.model]
+        # The longest shared prefix is with a neighbour in sorted order.
+        below = max((each for each in earlier if each <= prompt), default="")
+        above = min((each for each in earlier if each > prompt), default="")
+        shared = (len(os.path.commonprefix([each, prompt])) for each in (below, above))  # noqa: RUF071
+        return max(shared) // CHARS_PER_TOKEN
 
 
 async def _send(raw: Raw, request: Received, http: web.BaseRequest) -> web.StreamResponse:
