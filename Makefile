@@ -23,8 +23,9 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 
-docs: .venv/installed
+docs: .venv/installed-dev
 	$(BIN)/python -m scripts.config_reference
+	$(BIN)/python -m dashboards
 
 # Needs uv.
 constraints:

@@ -1,0 +1,1 @@
+"""Writes the Grafana dashboards in `grafana/`: `make docs`, or `python -m dashboards`."""
