@@ -1,5 +1,6 @@
 import base64
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -24,14 +25,14 @@ EVERYTHING = {
 }
 
 
-def helm(*arguments, values=None):
+def helm(*arguments, values=None, chart=CHART):
     needs("helm")
-    command = ["helm", *arguments, CHART, "--values", "-"]
+    command = ["helm", *arguments, chart, "--values", "-"]
     return subprocess.run(command, input=json.dumps(values or {}), text=True, capture_output=True)
 
 
-def render(values=None):
-    done = helm("template", "gw", values=values)
+def render(values=None, chart=CHART):
+    done = helm("template", "gw", values=values, chart=chart)
     assert done.returncode == 0, done.stderr
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(done.stdout) if each}
 
@@ -73,6 +74,32 @@ def test_secrets_by_reference_leave_no_secret_in_the_release():
     assert not any(kind in ("Secret", "PersistentVolumeClaim") for kind, _ in objects)
     sources = objects["Deployment", "gw-tidegate"]["spec"]["template"]["spec"]["volumes"][0]["projected"]["sources"]
     assert [source["secret"]["name"] for source in sources[1:]] == ["ours", "providers"]
+
+
+def test_the_chart_and_its_package_hold_the_rules_and_the_dashboards(tmp_path):
+    needs("helm")
+    subprocess.run(["helm", "package", CHART, "--destination", tmp_path], check=True, capture_output=True)
+    rules = yaml.safe_load((ROOT / "dashboards/rules.yml").read_text())
+    boards = {file.name: file.read_text() for file in (ROOT / "dashboards/grafana").iterdir()}
+    for chart in (CHART, *tmp_path.glob("*.tgz")):
+        objects = render(EVERYTHING, chart)
+        assert objects["PrometheusRule", "gw-tidegate"]["spec"] == rules
+        assert objects["ConfigMap", "gw-tidegate-dashboards"]["data"] == boards
+    assert chart.suffix == ".tgz"
+    # `kubectl apply` copies an object into an annotation, which may have 256 KiB.
+    assert len(json.dumps(objects["ConfigMap", "gw-tidegate-dashboards"])) < 256 * 1024
+
+
+@pytest.mark.parametrize("part", ["prometheusRule", "dashboards"])
+def test_a_clone_without_links_is_a_template_error(part, tmp_path):
+    chart = shutil.copytree(CHART, tmp_path / "helm", symlinks=True)
+    for link in list((chart / "files").iterdir()):
+        target = link.readlink()
+        link.unlink()
+        link.write_text(str(target))
+    done = helm("template", "gw", values={part: {"enabled": True}}, chart=chart)
+    assert done.returncode == 1
+    assert "core.symlinks" in done.stderr
 
 
 def custom_resource(kind):
