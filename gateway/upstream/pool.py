@@ -19,7 +19,6 @@ class Call(NamedTuple):
     origin: Origin
     opening: bytes
     """The request line and the `host` header."""
-    body: bytes
     connect_seconds: float
     first_byte_seconds: float
     silence_seconds: float
@@ -33,20 +32,22 @@ class Pool(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         call: Call = request.extensions["call"]
-        idle = self._idle[call.origin]
+        idle, content = self._idle[call.origin], request.read()
         connection = _take(idle) or await dial(call.origin, call.connect_seconds, partial(_forget, idle))
         lines = [call.opening, *map(b": ".join, request.headers.raw)]
-        if call.body or request.method not in ("GET", "HEAD", "DELETE"):
-            lines.append(b"content-length: %d" % len(call.body))
+        if content or request.method not in ("GET", "HEAD", "DELETE"):
+            lines.append(b"content-length: %d" % len(content))
         try:
             await connection.call(
-                b"\r\n".join(lines) + b"\r\n\r\n", call.body, call.first_byte_seconds, call.silence_seconds
+                b"\r\n".join(lines) + b"\r\n\r\n", content, call.first_byte_seconds, call.silence_seconds
             )
         except BaseException:
             connection.abort()
             raise
         body = _Body(connection, idle)
-        return httpx.Response(connection.status, headers=connection.headers, stream=body, request=request)
+        response = httpx.Response(connection.status, headers=connection.headers, stream=body, request=request)
+        response.headers.encoding = "latin-1"  # httpx would decode every header to guess it.
+        return response
 
     async def aclose(self) -> None:
         for idle in self._idle.values():

@@ -41,7 +41,7 @@ class Transport:
         proxy = provider.proxy.get_secret_value() if provider.proxy else None
         url, origin, opening = _address(method, url_for(exchange, target, path, rewritten), proxy)
         patience = first_byte_seconds or timeouts.first_byte_seconds
-        call = Call(origin, opening, body, timeouts.connect_seconds, patience, timeouts.silence_seconds)
+        call = Call(origin, opening, timeouts.connect_seconds, patience, timeouts.silence_seconds)
         headers = headers_for(exchange, target, rewritten)
         request = httpx.Request(method, url, headers=headers, stream=httpx.ByteStream(body), extensions={"call": call})
         return await self._pool.handle_async_request(request)

@@ -58,7 +58,7 @@ class Rig:
         self.origin = Origin("localhost" if tls else "127.0.0.1", await self.listen(handle, tls), bool(tls))
 
     async def open(self, method="GET", first_byte=20, silence=20):
-        call = Call(self.origin, method.encode() + b" / HTTP/1.1\r\nhost: test", b"", 20, first_byte, silence)
+        call = Call(self.origin, method.encode() + b" / HTTP/1.1\r\nhost: test", 20, first_byte, silence)
         request = httpx.Request(method, "http://test/", stream=httpx.ByteStream(b""), extensions={"call": call})
         return await self.pool.handle_async_request(request)
 
