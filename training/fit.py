@@ -19,7 +19,7 @@ ITERATIONS = 50
 PENALTY = 2.0
 # How freely each kind of weight may move. Stems, then stem pairs, then the runs of concepts and of groups.
 HASHED_FREEDOM = (0.7, 0.6, 0.7, 0.7, 0.5, 0.5, 0.6, *[0.5] * 6)
-PAIR_FREEDOM = 0.35
+PAIR_FREEDOM = 0.55
 CONTEXT_FREEDOM = 0.3
 CHANNEL_FREEDOM = 0.8  # of a channel's own weights, against those that both share
 FULL_WEIGHT_ROWS = 200  # a larger source of attacks counts as this many rows
@@ -46,7 +46,7 @@ class Trainer:
         self._freedom = np.full(COLUMNS, PAIR_FREEDOM, np.float32)
         self._labels = np.array([row.label for row in rows])
         self._folds = np.array([row.fold for row in rows])
-        self._weights = _row_weights(rows)
+        self._weights = row_weights(rows)
         self._sentences = [self._read(rows, channel) for channel in CHANNELS]
 
     def fit(self, without_fold: int | None = None) -> Model:
@@ -140,7 +140,7 @@ def _counts(columns: list[NDArray], width: int) -> sparse.csr_array:
     return matrix
 
 
-def _row_weights(rows: list[Row]) -> NDArray[np.float64]:
+def row_weights(rows: list[Row]) -> NDArray[np.float64]:
     sizes = Counter(row.source for row in rows if row.label)
 
     def weight(row: Row) -> float:

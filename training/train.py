@@ -1,13 +1,14 @@
-"""Trains the bundled model, and prints its figures with whole sources left out.
+"""Trains the bundled models, and prints their figures with whole sources left out.
 
     python -m training.train injection.jsonl [more.jsonl ...]
 
-Rows are `{"text", "label": 0|1, "channel": "user"|"tool", "source"}`. Needs scipy.
+Rows are `{"text", "label": 0|1, "channel": "user"|"tool", "source"}`. Needs the `dev` extra, and downloads the
+second tier's encoder.
 """
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -15,60 +16,88 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from policies.injection import Channel, Detector
+from policies.injection.detector import GREY_ZONE
 from policies.injection.model import BUNDLED, CHANNELS, Model
+from policies.injection.second_tier import HEAD, HEAD_ENCODER
 from training.data import FOLDS, Row, read_corpus, read_public, training_rows
 from training.fit import Trainer
+from training.head import HeadTrainer
 from training.lexicon import compile_lexicon
 
 # The threshold is the lowest that keeps both rates on text whose source was left out. The corpus's harmless lines
 # were written to look like attacks, so they are allowed more.
-PUBLIC_FALSE_POSITIVES = 0.005
+PUBLIC_FALSE_POSITIVES = 0.007
 CORPUS_FALSE_POSITIVES = {"user": 0.04, "tool": 0.06}
 
+Scores = NDArray[np.float64]
 
-def left_out_scores(trainer: Trainer, rows: list[Row]) -> NDArray[np.float64]:
-    """Each row's log-odds under a model that saw nothing of its source."""
-    detectors = [Detector(model=trainer.fit(without_fold=fold)) for fold in range(FOLDS)]
+
+def left_out_scores(models: list[Model], rows: list[Row]) -> Scores:
+    """Each row's log-odds under the model that saw nothing of its source."""
+    detectors = [Detector(model=model) for model in models]
     return logit([detectors[row.fold].inspect(row.text, row.channel).score for row in rows])
 
 
-def choose_threshold(rows: list[Row], scores: NDArray[np.float64], channel: Channel) -> float:
-    def limit(own: bool, rate: float) -> float:
+def left_out_passages(models: list[Model], rows: list[Row]) -> list[str]:
+    def passage(detector: Detector, row: Row) -> str:
+        return detector.passage(row.text, row.channel, detector.inspect(row.text, row.channel))
+
+    return [passage(Detector(model=models[row.fold]), row) for row in rows]
+
+
+def choose_thresholds(rows: list[Row], scores: Scores) -> dict[Channel, float]:
+    def limit(channel: Channel, own: bool) -> float:
         harmless = [row.channel == channel and not row.label and row.own == own for row in rows]
+        rate = CORPUS_FALSE_POSITIVES[channel] if own else PUBLIC_FALSE_POSITIVES
         return float(np.quantile(scores[harmless], 1 - rate))
 
-    return max(limit(False, PUBLIC_FALSE_POSITIVES), limit(True, CORPUS_FALSE_POSITIVES[channel]))
+    return {channel: max(limit(channel, own=False), limit(channel, own=True)) for channel in CHANNELS}
 
 
-def report(rows: list[Row], flagged: list[bool]) -> None:
-    print("| Channel | Kind | Source | Rows | Flagged |\n|---|---|---|---|---|")
-    for name in (lambda row: row.source, lambda row: "all of the corpus" if row.own else "all public"):
-        keyed = sorted(((row.channel, row.label, name(row)), hit) for row, hit in zip(rows, flagged, strict=True))
-        for (channel, label, source), group in groupby(keyed, key=lambda pair: pair[0]):
-            hits = [hit for _, hit in group]
-            print(f"| {channel} | {'attack' if label else 'harmless'} | {source} | {len(hits)} | {np.mean(hits):.1%} |")
+def shifted(model: Model, thresholds: dict[Channel, float]) -> Model:
+    weights = {name: replace(each, bias=each.bias - thresholds[name]) for name, each in model.weights.items()}
+    return Model(model.lexicon, weights)
+
+
+def train_head(rows: list[Row], passages: list[str], scores: Scores, path: Path) -> Scores:
+    """Saves the head, and returns the left-out log-odds of both tiers together."""
+    trainer = HeadTrainer(HEAD_ENCODER, rows, passages, scores)
+    asked = trainer.readable & (logit(GREY_ZONE[0]) < scores) & (scores < logit(GREY_ZONE[1]))
+    reviewed = trainer.left_out_scores()
+    thresholds = choose_thresholds(rows, np.where(asked, reviewed, np.copysign(100, scores)))
+    trainer.save(path, [thresholds[channel] for channel in CHANNELS])
+    return np.where(asked, reviewed - [thresholds[row.channel] for row in rows], scores)
+
+
+def report(rows: list[Row], first_tier: Scores, both_tiers: Scores) -> None:
+    groups = defaultdict(list)
+    for index, row in enumerate(rows):
+        for source in (row.source, "all of the corpus" if row.own else "all public"):
+            groups[row.channel, "attack" if row.label else "harmless", source].append(index)
+    print("| Channel | Kind | Source | Rows | Flagged | With the second tier |\n" + "|---" * 6 + "|")
+    for names, members in sorted(groups.items()):
+        shares = (f"{np.mean(scores[members] >= 0):.1%}" for scores in (first_tier, both_tiers))
+        print("|", " | ".join((*names, str(len(members)), *shares)), "|")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="+")
-    parser.add_argument("--output", type=Path, default=BUNDLED)
+    parser.add_argument("--output", type=Path, default=BUNDLED.parent, help="the folder for both models")
     parser.add_argument("--scores", type=Path, help="write each row's left-out log-odds here, as .npy")
     arguments = parser.parse_args()
 
     rows = [row for path in arguments.data for row in read_public(path)] + read_corpus()
     trainer = Trainer(training_rows(rows), compile_lexicon())
-    scores = left_out_scores(trainer, rows)
-    thresholds = {channel: choose_threshold(rows, scores, channel) for channel in CHANNELS}
-    scores -= [thresholds[row.channel] for row in rows]
-    report(rows, list(scores >= 0))
-    print("Thresholds, in log-odds:", thresholds)
+    models = [trainer.fit(without_fold=fold) for fold in range(FOLDS)]
+    thresholds = choose_thresholds(rows, left_out_scores(models, rows))
+    shifted(trainer.fit(), thresholds).save(arguments.output / BUNDLED.name)
+
+    models = [shifted(model, thresholds) for model in models]
+    scores = left_out_scores(models, rows)
     if arguments.scores:
         np.save(arguments.scores, scores)
-
-    model = trainer.fit()
-    shifted = {name: replace(weights, bias=weights.bias - thresholds[name]) for name, weights in model.weights.items()}
-    Model(model.lexicon, shifted).save(arguments.output)
+    report(rows, scores, train_head(rows, left_out_passages(models, rows), scores, arguments.output / HEAD.name))
 
 
 if __name__ == "__main__":

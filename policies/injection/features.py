@@ -14,9 +14,7 @@ from policies.injection.tokens import MAX_SENTENCE_WORDS, Tokens
 
 FIRST_GROUP = 158  # marks, then concepts, stand before it; 0 is an unknown word
 GROUPS = 28  # each has a second place, for a word that stands where a command would
-FUNCTION_GROUPS = 8  # the lexicon's first groups hold words that say nothing of a topic
-STRAY, ROOTED = FIRST_GROUP + 2 * GROUPS, FIRST_GROUP + 2 * GROUPS + 1  # see `_add_belonging`
-CONCEPTS = ROOTED + 1
+CONCEPTS = FIRST_GROUP + 2 * GROUPS
 FEATURE_BITS = 19
 LEXICON_BITS = 21
 CONTEXT_SENTENCES = 3  # on each side
@@ -40,10 +38,6 @@ _WORD_MULTIPLIER = np.array(_ODD, np.uint64)
 _STEM = np.array((1 << 40) - 1, np.uint64)
 _LEXICON_SHIFT = np.array(64 - LEXICON_BITS, np.uint64)
 _FEATURE_SHIFT = np.array(64 - FEATURE_BITS, np.uint64)
-_WORDS_FOR_A_TOPIC = 40
-_TOPIC_SLOTS = 1 << 13
-_SHORT_WORD = np.array(1 << 24, np.uint64)
-_TOPICAL = ~np.isin((np.arange(CONCEPTS) - FIRST_GROUP) % GROUPS, range(1, 1 + FUNCTION_GROUPS))
 _SCALES = (np.maximum(np.arange(MAX_SENTENCE_WORDS + 1), 6) / 6).astype(np.float32) ** -0.5
 
 
@@ -100,23 +94,10 @@ def extract(tokens: Tokens, lexicon: Lexicon) -> Features:
     hashed >>= _FEATURE_SHIFT
 
     present = np.zeros(len(tokens.openings) * CONCEPTS, np.float32)
-    rows = tokens.sentences * CONCEPTS
-    present[rows + concepts] = present[rows + groups] = 1
-    present[rows + tokens.marks] = present[rows + tokens.closings] = 1
-    if count >= _WORDS_FOR_A_TOPIC:
-        _add_belonging(present, rows, tokens, hashed[0].view(np.int64), groups)
+    held = np.concatenate((concepts, groups, tokens.marks, tokens.closings)).reshape(-1, count)
+    present[tokens.sentences * CONCEPTS + held] = 1
     scales = _SCALES.take(np.bincount(tokens.sentences))
     return Features(hashed.view(np.int64), present.reshape(-1, CONCEPTS), scales)
-
-
-def _add_belonging(
-    present: Floats, rows: NDArray[np.intp], tokens: Tokens, stems: NDArray[np.int64], groups: NDArray[np.uint8]
-) -> None:
-    """Marks the sentences whose longer words recur in the text, and those that stray from it, as planted ones do."""
-    slots = stems & _TOPIC_SLOTS - 1
-    recurring = (np.bincount(slots).take(slots) > 1) & (tokens.keys > _SHORT_WORD) & _TOPICAL.take(groups)
-    present[rows[recurring] + ROOTED] = 1
-    np.subtract(1, present[ROOTED::CONCEPTS], out=present[STRAY::CONCEPTS])
 
 
 def _windows(data: NDArray[np.uint8], count: int, step: int) -> NDArray[np.uint64]:

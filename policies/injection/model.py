@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("model.npz")
 CHANNELS: tuple[Channel, ...] = ("user", "tool")
 MAX_CONTEXT = 3.0  # so that harmless padding cannot hide a plain attack
+_HOPELESS = -MAX_CONTEXT - 0.5  # most text stays below this, where no context could get it flagged
 _BLOCK_ROWS = 4
 
 
@@ -39,7 +40,7 @@ class Model:
         scores += np.vecdot(_product(present, weights.pairs), present)
         scores *= scales
         scores += weights.bias
-        if scores[scores.argmax()] > -2 * MAX_CONTEXT:  # in most text, no context could matter
+        if scores[scores.argmax()] > _HOPELESS:
             scores += MAX_CONTEXT * np.tanh(np.vecdot(surroundings(present), weights.context) / MAX_CONTEXT)
         return scores
 
