@@ -13,8 +13,11 @@ import jiter
 MAX_PROBLEMS = 5
 MAX_PROBLEM_LENGTH = 300
 MAX_BACKTRACKING = 10_000
+MAX_BRANCHES = 5000
+"""How many subschemas may apply to one value. References can double their number at every level."""
 
 _KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/draft")
+_IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _COUNTS = {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"}
 
 
@@ -52,6 +55,7 @@ class Schema:
 
         if isinstance(document, dict) and not _KNOWN_DRAFT.match(str(document.get("$schema", ""))):
             document = {key: value for key, value in document.items() if key != "$schema"}
+        _check_branching(document)
         try:
             self._validator = jsonschema_rs.validator_for(
                 document,
@@ -78,6 +82,30 @@ def schema_from_json(text: bytes) -> Schema:
         return Schema(_standard(json.loads(text, parse_float=Decimal)))
     except RecursionError:
         raise UnusableSchema("it is nested too deeply") from None
+
+
+def _check_branching(document: Any) -> None:
+    places = dict(_objects(document, "#"))
+    counts: dict[int, int] = {}
+
+    def branches(schema: Any) -> int:
+        if isinstance(schema, list):
+            return sum(map(branches, schema))
+        if isinstance(schema, dict) and id(schema) not in counts:
+            counts[id(schema)] = 1  # what a cycle finds
+            parts = [schema.get(keyword) for keyword in _IN_PLACE]
+            counts[id(schema)] += branches([*parts, places.get(str(schema.get("$ref")))])
+        return counts.get(id(schema), 0)
+
+    if any(branches(schema) > MAX_BRANCHES for schema in places.values()):
+        raise UnusableSchema(f"more than {MAX_BRANCHES} of its subschemas apply to one value")
+
+
+def _objects(value: Any, pointer: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        yield pointer, value
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
+        yield from _objects(item, f"{pointer}/{key}")
 
 
 def _place(path: Sequence[str | int]) -> str:

@@ -25,7 +25,8 @@ from gateway.dialects.responses import RESPONSES
 from gateway.dialects.segments import objects, string
 from gateway.dialects.view import RequestView, ShapeError
 from gateway.stages.cache_guard.loss import cost_of_missing
-from policies.tools.lint import Advice, ToolDefinition, lint_result, lint_tools
+from gateway.stages.tool_policy.tool_sets import advice_on
+from policies.tools.lint import Advice, lint_result
 
 _GEMINI_MODEL = re.compile(r"/models/([^/:]+):")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
@@ -145,8 +146,7 @@ def _changed_values(mutation: Mutation, *views: RequestView) -> list[Any]:
 def _lint(view: RequestView, linted: set[bytes]) -> Iterator[Advice]:
     if (tool_set := b"".join(sorted(tool.digest for tool in view.tools))) not in linted:
         linted.add(tool_set)
-        tools = [tool for tool in view.tool_definitions if not tool.hosted]
-        yield from lint_tools([ToolDefinition(tool.name, tool.description, tool.schema) for tool in tools])
+        yield from advice_on(view.tool_definitions)
     unseen = [message for message in view.messages if message.digest not in linted]
     linted.update(message.digest for message in unseen)
     names = {call.id: call.name for message in unseen for call in message.calls}

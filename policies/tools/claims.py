@@ -35,6 +35,8 @@ _RUSSIAN = (
     r"(?:оформлен|отмен[её]н|отправлен|создан|выполнен|провед[её]н|сброшен|возвращен)[аоы]?(?:\PL|$)",
     r"проверка (?:\pL+ ){0,2}пройдена",
 )
+_CUES = (b"i ", b"we ", b"'ve ", "’ve ".encode(), b" been ", b"compliance", b"\xd0")
+"""Every claim holds one of these, the last being half a Cyrillic letter. Other text needs no search."""
 _SUPPOSITION = r"(?:^|\PL)(?:if|once|when|after|until|whether|unless|suppose|если|когда|как только|после того)\PL"
 
 
@@ -43,6 +45,8 @@ def find_claim(text: str) -> str | None:
     if len(text) > 2 * MAX_SCANNED:
         text = f"{text[:MAX_SCANNED]}\n{text[-MAX_SCANNED:]}"
     data = text.lower().encode(errors="replace")
+    if not any(cue in data for cue in _CUES):
+        return None
     claim, supposition = _patterns()
     for match in claim.finditer(data):
         before = data[: match.start() + 1]

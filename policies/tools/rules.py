@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from policies.expressions import Expression, ExpressionError
@@ -35,11 +36,10 @@ class Call(NamedTuple):
     """The JSON text of the schema that the request gave for this tool."""
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     """What the rules may know of the run so far."""
 
-    key: Mapping[str, Any] = field(default_factory=dict)
+    key: Mapping[str, Any] = MappingProxyType({})
     user: str = ""
     step: int = 1
     tool_calls: int = 0
@@ -131,7 +131,7 @@ class ToolRules:
 
     def judge_answer(self, run: Run) -> Violation | None:
         """What is wrong with giving the final answer now."""
-        if missing := self.require.missing_from(run.returned):
+        if self.require and (missing := self.require.missing_from(run.returned)):
             message = f"{_listed(missing)} must be called, and return without an error, before the final answer."
             return Violation("deny", "require", message)
         return None

@@ -36,6 +36,13 @@ def test_a_pattern_that_would_backtrack_for_ever_ends(pattern):
     assert problems({"pattern": pattern}, json.dumps("a" * 5000 + "b"))
 
 
+def test_references_that_multiply_are_refused_and_those_that_recur_are_not():
+    levels = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
+    with pytest.raises(UnusableSchema, match="apply to one value"):
+        Schema({"$defs": {**levels, "d40": {"type": "object"}}, "$ref": "#/$defs/d0"})
+    assert problems({"type": "array", "items": {"$ref": "#"}}, "[[], [[1]]]")
+
+
 def test_openapi_spelling_is_understood():
     tags = {"type": "ARRAY", "max_items": "1", "items": {"type": "STRING", "nullable": True}}
     schema = {"type": "OBJECT", "properties": {"the_tags": tags}, "required": ["the_tags"]}

@@ -41,9 +41,11 @@ class History:
     @cached_property
     def tool_calls(self) -> int:
         exchange = self._exchange
-        if exchange.identity.starts_run:
-            return sum(len(message.results) for message in self.new_in_run)
-        return int(exchange.recall(_CALL_COUNT) or 0)
+        if not exchange.identity.starts_run:
+            return int(exchange.recall(_CALL_COUNT) or 0)
+        if len(exchange.new_messages) == 1 and exchange.new_messages[0].role == "user":  # the usual start
+            return 0
+        return sum(len(message.results) for message in self.new_in_run)
 
     @cached_property
     def returned_here(self) -> set[str]:

@@ -1,12 +1,8 @@
 import asyncio
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gateway.config.root import Config
-from gateway.dialects import exact_json
 from gateway.dialects.reply import Part
-from gateway.dialects.segments import ToolDefinition
-from gateway.dialects.view import RequestView
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
@@ -14,10 +10,10 @@ from gateway.pipeline.stage import Stage, Watcher
 from gateway.stages.corrections import ask_again, is_final_answer
 from gateway.stages.tool_policy.approval import await_approval
 from gateway.stages.tool_policy.history import History
-from gateway.stages.tool_policy.lint import Lint
-from gateway.stages.tool_results import full_name
+from gateway.stages.tool_policy.lint import record_advice
+from gateway.stages.tool_policy.tool_sets import ToolSets
 from policies.tools.claims import find_claim
-from policies.tools.rules import Call, Run, ToolRules, Violation
+from policies.tools.rules import Run, Violation
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -35,22 +31,21 @@ class ToolPolicy(Stage):
 
     def __init__(self, services: "Services", config: Config) -> None:
         super().__init__(services, config)
-        self._rules = self.per_policy(lambda policy: policy.tools.build())
-        self._lint = Lint()
+        self.rules = self.per_policy(lambda policy: policy.tools.build())
+        self.tool_sets = ToolSets()
 
     def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher:
         exchange.stage, history = self.name, History(exchange)
         if exchange.policy.tools.lint and self.name not in exchange.scratch:
             exchange.scratch[self.name] = "linted"
-            self._lint.record(exchange, history.results)
-        return _Judge(self.services, exchange, attempt, self._rules[exchange.caller.policy], history)
+            record_advice(exchange, self.tool_sets, history.results)
+        return _Judge(self, exchange, attempt, history)
 
 
 class _Judge(Watcher):
-    def __init__(
-        self, services: "Services", exchange: Exchange, attempt: Attempt, rules: ToolRules, history: History
-    ) -> None:
-        self._services, self._exchange, self._attempt = services, exchange, attempt
+    def __init__(self, stage: ToolPolicy, exchange: Exchange, attempt: Attempt, history: History) -> None:
+        rules = stage.rules[exchange.caller.policy]
+        self._stage, self._exchange, self._attempt = stage, exchange, attempt
         self._rules, self._history, self._settings = rules, history, exchange.policy.tools
         self.holds_calls = rules.can_stop_calls
         # Until a reply ends, nothing tells a final answer from the words before a call.
@@ -62,7 +57,7 @@ class _Judge(Watcher):
 
     async def finish(self) -> None:
         exchange, reply, history, rules = self._exchange, self._attempt.reply, self._history, self._rules
-        returned = await history.returned(self._services.store) if rules.reads_results else ()
+        returned = await history.returned(self._stage.services.store) if rules.reads_results else ()
         caller = exchange.caller
         key = {"name": caller.key, "team": caller.team, **caller.attributes}
         run = Run(key, caller.user, exchange.identity.step, history.tool_calls, returned, history.marks)
@@ -85,19 +80,22 @@ class _Judge(Watcher):
 
     async def _judge_calls(self, run: Run) -> None:
         exchange, parts = self._exchange, self._attempt.reply.calls
-        calls = _as_calls(exchange.request, parts)
+        calls = self._stage.tool_sets.calls(exchange.request, parts)
 
         def judge() -> list[list[Violation]]:
-            return [self._rules.judge(call, replace(run, tool_calls=n)) for n, call in enumerate(calls, run.tool_calls)]
+            return [self._rules.judge(call, run._replace(tool_calls=n)) for n, call in enumerate(calls, run.tool_calls)]
 
-        read = sum(part.length for part in parts) + (exchange.size if self._rules.grounds_values else 0)
+        read = sum(len(call.arguments) + len(call.schema or b"") for call in calls)
+        read += exchange.size if self._rules.grounds_values else 0
         verdicts = dict(zip(parts, await asyncio.to_thread(judge) if read > _LARGE else judge(), strict=True))
+        if not any(verdicts.values()):
+            return
         for part, violations in verdicts.items():
             self._record(violations, part.name)
         denials = {part: " ".join(words) for part, each in verdicts.items() if (words := _words(each, "deny"))}
         held = {part: words for part, each in verdicts.items() if (words := _words(each, "approve"))}
         if held and not denials and not exchange.observing:
-            denials = await await_approval(self._services, exchange, held)
+            denials = await await_approval(self._stage.services, exchange, held)
         if denials:
             self._deny(denials, "")
 
@@ -119,25 +117,3 @@ class _Judge(Watcher):
 
 def _words(violations: list[Violation], action: str) -> list[str]:
     return [violation.message for violation in violations if violation.action == action]
-
-
-def _as_calls(request: RequestView, parts: list[Part]) -> list[Call]:
-    declared = _by_name(request.tool_definitions)
-    if any((part.namespace, part.name) not in declared for part in parts):
-        # A tool search declares what it finds in its result.
-        declared = _by_name([tool for each in request.messages for tool in each.content.definitions]) | declared
-    # The provider may hold tools that this request does not show.
-    unknowable = (request.opaque and not declared) or request.get("prompt") is not None
-    calls = []
-    for part in parts:
-        tool = declared.get((part.namespace, part.name))
-        schema = exact_json.dumps(tool.schema) if tool and tool.schema else None
-        name = full_name(part.namespace, part.name)
-        calls.append(Call(name, part.final_text, part.free_form, bool(tool or unknowable), schema))
-    return calls
-
-
-def _by_name(tools: list[ToolDefinition]) -> dict[tuple[str, str], ToolDefinition]:
-    """A call may leave its namespace out, and a preview tool's calls carry its plain name."""
-    loose = {("", tool.name.removesuffix("_use_preview")): tool for tool in tools}
-    return loose | {(tool.namespace, tool.name): tool for tool in tools}

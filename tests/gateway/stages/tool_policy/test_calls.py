@@ -149,6 +149,14 @@ def test_the_model_is_told_the_rule_and_asked_again(guarded, provider, agent):
     assert (last.text, last.prefix, last.run) == ("Fine.", "append", first.run)
 
 
+def test_a_correction_carries_no_masked_value_upstream(gateway, provider, one_agent):
+    closed = {"name": "note", "parameters": {"type": "object", "properties": {"a": {}}, "additionalProperties": False}}
+    provider.script(lambda request: Call("note", {request.user_texts[0]: 1}), "Sorry.")
+    served = gateway(policy={"pii": {"mask": True}, "tools": {"retries": 1}})
+    assert one_agent(served, tools=[closed]).ask("maria.keller@posteo.de").text == "Sorry."
+    assert "was unexpected" in provider.last.tool_results[0] and "posteo" not in provider.last.prompt
+
+
 def test_retries_end_in_a_refusal(guarded, provider, raw_agent):
     provider.always(Call("drop_table"))
     step = raw_agent(guarded, tools=TOOLS, key="sk-patient-caller").ask("Go.")

@@ -1,0 +1,73 @@
+"""A request's tools, read once for all the requests that declare the same ones."""
+
+from functools import cached_property
+
+from gateway.dialects import exact_json
+from gateway.dialects.reply import Part
+from gateway.dialects.segments import ToolDefinition
+from gateway.dialects.view import RequestView
+from gateway.stages.tool_results import full_name
+from gateway.state.links import digest_segments
+from policies.tools import lint
+from policies.tools.rules import Call
+
+MAX_ADVICE = 10
+MAX_KEPT_SETS = 256
+MAX_KEPT_BYTES = 8 * 2**20
+
+Schemas = dict[tuple[str, str], bytes | None]
+"""By namespace and name."""
+
+
+class ToolSet:
+    def __init__(self, definitions: list[ToolDefinition]) -> None:
+        self._definitions = definitions
+
+    @cached_property
+    def advice(self) -> list[lint.Advice]:
+        """The commonest kind comes last, so that it crowds out no other."""
+        return sorted(advice_on(self._definitions), key=lambda each: each.code == "unbounded_schema")[:MAX_ADVICE]
+
+    @cached_property
+    def schemas(self) -> Schemas:
+        """A call may leave its namespace out, and a preview tool's calls carry its plain name."""
+        tools = self._definitions
+        exact = {(tool.namespace, tool.name): exact_json.dumps(tool.schema) if tool.schema else None for tool in tools}
+        return {("", name.removesuffix("_use_preview")): schema for (_, name), schema in exact.items()} | exact
+
+
+class ToolSets:
+    def __init__(self) -> None:
+        self._kept: dict[str, ToolSet] = {}
+        self._size = 0
+
+    def of(self, request: RequestView) -> ToolSet:
+        digest = digest_segments(request.tools)
+        if (known := self._kept.get(digest)) is None:
+            size = sum(tool.size for tool in request.tools)
+            if len(self._kept) >= MAX_KEPT_SETS or self._size + size > MAX_KEPT_BYTES:
+                self._kept, self._size = {}, 0
+            self._size += size
+            known = self._kept[digest] = ToolSet([each for tool in request.tools for each in tool.content.definitions])
+        return known
+
+    def calls(self, request: RequestView, parts: list[Part]) -> list[Call]:
+        """A reply's calls, each with what the request declared for it."""
+        declared = self.of(request).schemas
+        if any((part.namespace, part.name) not in declared for part in parts):
+            # A message can declare more tools, as a tool search does with those that it finds.
+            later = ToolSet([tool for message in request.messages for tool in message.content.definitions])
+            declared = later.schemas | declared
+        # The provider may hold tools that this request does not show.
+        unknowable = (request.opaque and not declared) or request.body.get("prompt") is not None
+        return [
+            Call(full_name(*key), part.final_text, part.free_form, key in declared or unknowable, declared.get(key))
+            for part in parts
+            for key in [(part.namespace, part.name)]
+        ]
+
+
+def advice_on(definitions: list[ToolDefinition]) -> list[lint.Advice]:
+    """Tools that the provider defines have neither a schema nor a description here, and need none."""
+    own = [tool for tool in definitions if tool.schema is not None or tool.description]
+    return lint.lint_tools([lint.ToolDefinition(tool.name, tool.description, tool.schema) for tool in own])
