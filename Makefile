@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test lint bench docs constraints
+.PHONY: run demo test lint bench soak docs constraints
 
 run: .venv/installed
 	$(BIN)/tidegate serve $(ARGS)
@@ -22,6 +22,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 docs: .venv/installed-dev
 	$(BIN)/python -m scripts.config_reference
