@@ -64,7 +64,9 @@ class NewKey(KeySettings):
 class Rotation(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    overlap_seconds: float = Field(default=3600, ge=0, le=_YEAR_SECONDS, description="How long older secrets still work.")
+    overlap_seconds: float = Field(
+        default=3600, ge=0, le=_YEAR_SECONDS, description="How long older secrets still work."
+    )
 
 
 class KeyReport(BaseModel):
