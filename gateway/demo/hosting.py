@@ -14,7 +14,7 @@ import uvicorn
 
 from gateway.cli.serve import server_settings
 from gateway.config.root import Config
-from gateway.demo.model import demo_provider
+from gateway.demo.model import REPLY_SECONDS, demo_provider
 from gateway.demo.traffic import connect, gateway_config
 from gateway.server.app import create_app
 
@@ -31,9 +31,9 @@ class Hosted(NamedTuple):
 
 
 @contextlib.contextmanager
-def hosted_gateway(listener: socket.socket) -> Iterator[Hosted]:
+def hosted_gateway(listener: socket.socket, reply_seconds: float = REPLY_SECONDS) -> Iterator[Hosted]:
     url, token = f"http://127.0.0.1:{listener.getsockname()[1]}", secrets.token_urlsafe(24)
-    with tempfile.TemporaryDirectory(prefix="tidegate-demo-") as folder, demo_provider() as provider:
+    with tempfile.TemporaryDirectory(prefix="tidegate-demo-") as folder, demo_provider(reply_seconds) as provider:
         own = {"data_dir": folder, "admin_token": token, "limits": {"drain_seconds": 2}}
         config = Config.model_validate(gateway_config(provider.url) | own)
         server = uvicorn.Server(server_settings(create_app(config), config))

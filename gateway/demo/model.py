@@ -5,14 +5,14 @@ import re
 from gateway.demo.provider import Call, Pause, Provider, Received, Reply
 from gateway.demo.shop import OUTSIDER, PLANTED_ORDER
 
-_SECONDS_A_REPLY = 0.03
+REPLY_SECONDS = 0.03
 _REFUSED = "Refused by policy"
 
 
-def demo_provider() -> Provider:
+def demo_provider(reply_seconds: float = REPLY_SECONDS) -> Provider:
     """It has a prompt cache, and serves inside `with`."""
     provider = Provider(caching=True)
-    provider.always(lambda request: Reply(Pause(_SECONDS_A_REPLY), _next_move(request)))
+    provider.always(lambda request: Reply(Pause(reply_seconds), _next_move(request)))
     return provider
 
 

@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from budgets.storage.errors import StateUnavailable
 from gateway.admin.app import mount_admin
+from gateway.admin.console import mount_console
 from gateway.config.root import Config
 from gateway.server.proxy import Proxy
 from gateway.server.reload import reloading
@@ -33,6 +34,7 @@ class App:
         self._own.add_api_route("/readyz", self._readiness, methods=["GET", "HEAD"], include_in_schema=False)
         self._own.add_api_route("/metrics", self._metrics, include_in_schema=False)
         mount_admin(self._own, self.services)
+        mount_console(self._own)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"][1:].partition("/")[0] not in _OWN_ROOTS:
