@@ -6,6 +6,7 @@ is full, and a reader takes all the blocks: 1.6 MB for 100,000 steps.
 
 import secrets
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +27,15 @@ class Index:
     def __init__(self, records: NDArray[np.void]) -> None:
         self._runs, self._pages = np.ascontiguousarray(records["run"]), records["page"]
 
+    @cached_property
+    def _order(self) -> NDArray[np.intp]:
+        return self._runs.argsort()
+
     def pages_of(self, runs: Collection[str]) -> list[float]:
-        wanted = np.isin(self._runs, np.array([_hash(run) for run in runs], np.uint64))
-        return sorted(set(self._pages[wanted].tolist()))
+        hashes = np.array([_hash(run) for run in runs], np.uint64)
+        starts, ends = (self._runs.searchsorted(hashes, side, self._order) for side in ("left", "right"))
+        spans = (self._order[start:end] for start, end in zip(starts, ends, strict=True))
+        return sorted({page for span in spans for page in self._pages[span].tolist()})
 
     def last_page_beyond(self, keep: int) -> float:
         """The newest page that must go, with all older ones, for at most `keep` steps to stay."""
