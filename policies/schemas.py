@@ -14,6 +14,7 @@ MAX_PROBLEMS = 5
 MAX_PROBLEM_LENGTH = 300
 MAX_BACKTRACKING = 10_000
 MAX_BRANCHES = 5000
+_SMALL_SCHEMA_BYTES = 2**16
 """How many subschemas may apply to one value. References can double their number at every level."""
 
 _KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/draft")
@@ -75,13 +76,20 @@ class Schema:
         return [f"{_place(error.instance_path)}: {_reason(error)}"[:MAX_PROBLEM_LENGTH] for error in errors]
 
 
-@functools.lru_cache(maxsize=256)
 def schema_from_json(text: bytes) -> Schema:
     """The schema in this JSON, compiled once. OpenAPI's spelling (`nullable`, `"type": "STRING"`) is understood."""
+    return _small_schema(text) if len(text) <= _SMALL_SCHEMA_BYTES else _large_schema(text)
+
+
+def _compile(text: bytes) -> Schema:
     try:
         return Schema(_standard(json.loads(text, parse_float=Decimal)))
     except RecursionError:
         raise UnusableSchema("it is nested too deeply") from None
+
+
+# Callers choose the size, so few large ones are kept.
+_small_schema, _large_schema = functools.lru_cache(256)(_compile), functools.lru_cache(4)(_compile)
 
 
 def _check_branching(document: Any) -> None:

@@ -2,14 +2,17 @@
 
 import argparse
 import asyncio
+import contextlib
 import gc
 import logging
 import os
 import signal
 import socket
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
@@ -18,6 +21,7 @@ from gateway.cli.options import CONFIG_VARIABLE, CommandError, add_config_option
 from gateway.config.loader import ConfigError, load_config
 from gateway.config.root import Config
 from gateway.keys.exposure import check_start
+from gateway.server.connections import BoundedConnection
 from gateway.telemetry.logs import configure_logs
 
 if TYPE_CHECKING:
@@ -53,6 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     except ConfigError as error:
         raise CommandError(str(error)) from None
     configure_logs(arguments.log_level)
+    _allow_open_files(config.limits.max_requests)
     with listen(arguments.host, arguments.port) as listener:
         address = f"http://{arguments.host}:{listener.getsockname()[1]}"
         log.info("listening", extra={"url": address, "data_dir": config.data_dir, "config": config.origin.digest})
@@ -75,10 +80,12 @@ def create_worker() -> "App":
 
 
 def server_settings(app: "App | str", config: Config, workers: int = 1) -> uvicorn.Config:
+    connection = partial(BoundedConnection, timeout=config.limits.client_timeout_seconds)
     return uvicorn.Config(
         app,
         factory=isinstance(app, str),
         workers=workers,
+        http=cast(type[asyncio.Protocol], connection),
         ws="none",
         lifespan="on",
         log_config=None,
@@ -114,6 +121,18 @@ def _create(config: Config, host: str) -> "App":
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
     return app
+
+
+def _allow_open_files(requests: int) -> None:
+    """A request takes two sockets and leaves both idle, and a usual limit of 1,024 would end long before a 503."""
+    if sys.platform != "win32":
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 4 * requests
+        if 0 <= allowed < wanted:
+            with contextlib.suppress(ValueError, OSError):  # macOS has a ceiling of its own
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if most < 0 else min(wanted, most), most))
 
 
 def listen(host: str, port: int) -> socket.socket:

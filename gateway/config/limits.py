@@ -17,9 +17,9 @@ class Limits(Section):
     max_buffered_size: ByteSize = Field(default=ByteSize(512 * 2**20), gt=0)
     """Request bodies that one worker holds at once. More get 503 `overloaded`."""
     max_reply_size: ByteSize = Field(default=ByteSize(256 * 2**20), gt=0)
-    """Of a whole response, and of the part of a stream that a guard holds back."""
+    """Of a provider's response, whole or streamed."""
     client_timeout_seconds: float = Field(default=120, gt=0)
-    """How long a client may take to send its body, or leave a response unread."""
+    """How long a client may take to send its headers or its body, or leave a response unread."""
     keep_alive_seconds: float = Field(default=15, gt=0, le=15)
     """How long a stream's headers wait for content, and its longest silence from then on."""
     conversation_idle_hours: float = Field(default=24, gt=0)

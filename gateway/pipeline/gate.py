@@ -11,6 +11,8 @@ from gateway.dialects.sse import Frame
 from gateway.pipeline.exchange import Exchange, Timing
 from gateway.pipeline.stage import Watcher
 
+_FRAME_SIZE = 200  # what holding even an empty one takes
+
 
 class _Timed:
     __slots__ = ("feeds", "name", "seconds", "watcher")
@@ -65,7 +67,7 @@ class Gate:
 
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)
-        self.held_size += len(frame.raw)
+        self.held_size += len(frame.raw) + _FRAME_SIZE
         if frame.slots:
             self._has_content = True
 
@@ -76,7 +78,7 @@ class Gate:
         frames, cleared = self._frames, []
         while frames and not frames[0].final and self._is_cleared(frames[0]):
             frame = frames.popleft()
-            self.held_size -= len(frame.raw)
+            self.held_size -= len(frame.raw) + _FRAME_SIZE
             cleared.append(self._render(frame))
         return b"".join(cleared)
 

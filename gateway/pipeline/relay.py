@@ -62,7 +62,10 @@ class Relay:
 
     async def _read_stream(self, chunks: AsyncIterator[bytes]) -> None:
         attempt, reply, gate, write = self._attempt, self._reply, self.gate, self._exchange.client.write
+        room = int(self._max_size)
         async for chunk in chunks:
+            if (room := room - len(chunk)) < 0:  # the reply's text is kept until it ends
+                raise self._broken(f"sent a stream longer than the limit of {int(self._max_size)} bytes")
             if not attempt.first_chunk_at:
                 attempt.first_chunk_at = perf_counter()
             self._take(self._parser.feed(chunk))

@@ -15,6 +15,7 @@ from gateway.config.root import Config
 from gateway.server.proxy import Proxy
 from gateway.server.reload import reloading
 from gateway.services import Services
+from gateway.telemetry.logs import flush_logs
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class App:
         async with self.services.running(), reloading(self.services, self._host):
             log.info("ready")
             yield
+        flush_logs()
 
     async def _health(self) -> Response:
         return JSONResponse({"status": "ok"})

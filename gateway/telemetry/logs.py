@@ -1,7 +1,10 @@
 """Logs: a JSON object a line, on standard output."""
 
+import contextlib
 import logging
+import queue
 import sys
+import threading
 import traceback
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -10,6 +13,9 @@ from typing import Any
 from gateway.dialects import exact_json
 
 _requests = logging.getLogger("gateway.requests")
+
+MAX_WAITING_LINES = 1000
+_FLUSH_SECONDS = 2
 
 _STANDARD = frozenset(vars(logging.makeLogRecord({}))) | {"message", "color_message"}
 _REQUEST_FIELDS = (
@@ -39,8 +45,45 @@ class JsonFormatter(logging.Formatter):
         return exact_json.dumps_text({name: _plain(value) for name, value in line.items()})
 
 
+class _Background(logging.Handler):
+    """Writes from a thread, so that a standard output that nobody reads, or a full disk, costs only lines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: queue.Queue[str | threading.Event] = queue.Queue(MAX_WAITING_LINES)
+        threading.Thread(target=self._write, name="log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._waiting.put_nowait(self.format(record) + "\n")
+        except queue.Full:
+            return
+        except Exception:
+            self.handleError(record)
+
+    def flush(self) -> None:
+        with contextlib.suppress(queue.Full):
+            self._waiting.put_nowait(written := threading.Event())
+            written.wait(_FLUSH_SECONDS)
+
+    def _write(self) -> None:
+        while True:
+            if isinstance(line := self._waiting.get(), threading.Event):
+                line.set()
+                continue
+            with contextlib.suppress(OSError):
+                sys.stdout.write(line)
+                sys.stdout.flush()
+
+
+def flush_logs() -> None:
+    """uvicorn ends by raising the signal again, so no exit handler would."""
+    for handler in logging.getLogger().handlers:
+        handler.flush()
+
+
 def configure_logs(level: str) -> None:
-    handler = logging.StreamHandler(sys.stdout)
+    handler = _Background()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.getLogger("uvicorn.error").setLevel(max(logging.WARNING, logging.getLogger().level))

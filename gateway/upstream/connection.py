@@ -27,7 +27,7 @@ class Connection(asyncio.Protocol):
         self._silence = 0.0
         self._error: httpx.TransportError | None = None
         self._chunks: list[bytes] = []
-        self._unread = 0
+        self._unread = self._head_size = 0
         self._complete = True
         self._reusable = self._expects_body = self._paused = False
         self.status = 0
@@ -83,15 +83,13 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
+        self._head_size += len(data)  # until the parser finds a body in it; trailers count too
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             return self._fail(httpx.RemoteProtocolError("not the HTTP response that was due"))
-        if not self.status:
-            self._unread += len(data)
-            if self._unread > MAX_HEAD_SIZE:
-                self._fail(httpx.RemoteProtocolError("the headers are too large"))
-            return None
+        if self._head_size > MAX_HEAD_SIZE:
+            return self._fail(httpx.RemoteProtocolError("the headers are too large"))
         if self._unread > MAX_UNREAD_SIZE and not self._paused and not self._complete:
             self._paused = True
             self._transport.pause_reading()
@@ -120,12 +118,15 @@ class Connection(asyncio.Protocol):
         if (status := self._parser.get_status_code()) < 200:
             self.headers = []
             return
-        self.status, self._unread, self._complete = status, 0, not self._expects_body
+        if status > 599:
+            raise ValueError("a status that HTTP does not have, and that no client could be sent")
+        self.status, self._head_size, self._complete = status, 0, not self._expects_body
         self._reusable = self._expects_body and self._parser.should_keep_alive()
 
     def on_body(self, data: bytes) -> None:
         self._chunks.append(data)
         self._unread += len(data)
+        self._head_size = 0
 
     def on_message_complete(self) -> None:
         self._complete = bool(self.status)

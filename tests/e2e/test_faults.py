@@ -1,0 +1,196 @@
+"""Clients, providers and hosts that misbehave. `make soak` does the same under load."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from gateway.demo.provider import Gate, Raw, Reply
+from tests.support.money import PRICED, RATES
+from tests.support.waiting import eventually
+
+IMPATIENT = {"limits": {"client_timeout_seconds": 0.4, "keep_alive_seconds": 0.1}}
+CAPPED = {"budgets": {"key": {"max_usd_per_day": 5}}}
+POST = b"POST /v1/chat/completions HTTP/1.1\r\nhost: 127.0.0.1\r\n"
+OPENING = "The answer is a long one, and it goes on. " * 9
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it changes another process's limits")
+
+
+@contextlib.contextmanager
+def connected(gateway, data):
+    with socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.settimeout(20)
+        client.connect(("127.0.0.1", gateway.port))
+        client.sendall(data)
+        yield client
+
+
+def until_closed(client):
+    received = b""
+    with contextlib.suppress(ConnectionResetError):
+        while chunk := client.recv(2**16):
+            received += chunk
+    return received
+
+
+def chat_request(**fields):
+    body = json.dumps({"model": "gpt-5-mini", "messages": [{"role": "user", "content": "Hi"}], **fields}).encode()
+    return POST + b"content-length: %d\r\n\r\n" % len(body) + body
+
+
+def is_held_open(gateway, client):
+    """By the gateway's process. The kernel may keep a closed socket for a while."""
+    ends = ("127.0.0.1", gateway.port), client.getsockname()
+    return any((each.laddr, each.raddr) == ends for each in psutil.Process().net_connections("tcp"))
+
+
+def own_account(gateway, key="sk-caller"):
+    return gateway.get("/v1/budget", headers={"authorization": f"Bearer {key}"}).json()["key"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "answer"),
+    [(b"", b""), (POST, b""), (POST + b"content-length: 99\r\n\r\n{", b"HTTP/1.1 408")],
+    ids=["nothing", "half_the_headers", "half_the_body"],
+)
+def test_a_client_that_stops_sending_is_let_go(shared_gateway, sent, answer):
+    with connected(shared_gateway(IMPATIENT), sent) as client:
+        assert client.recv(12) == answer
+
+
+def test_a_quiet_call_and_an_idle_connection_outlast_the_clients_timeout(provider, shared_gateway):
+    provider.always(Reply(gate := Gate(), "Late."))
+    with connected(shared_gateway(IMPATIENT), chat_request()) as client:
+        client.settimeout(0.8)
+        with pytest.raises(TimeoutError):
+            client.recv(1)
+        gate.open()
+        eventually(lambda: provider.requests and provider.last.wait())
+        client.settimeout(20)
+        assert client.recv(12) == b"HTTP/1.1 200"
+        client.settimeout(0.8)
+        with pytest.raises(TimeoutError):
+            until_closed(client)
+
+
+def test_headers_that_never_end_are_refused(shared_gateway):
+    with connected(shared_gateway(), POST + b"x-long: " + b"a" * 2**17) as client:
+        assert b"headers are larger than the limit" in until_closed(client)
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+def test_a_client_that_never_reads_is_let_go_with_its_response(provider, shared_gateway, streamed):
+    padding, gateway = "x" * 2**23, shared_gateway(IMPATIENT)  # more than the kernel buffers
+    event = b'data: {"choices": [{"index": 0, "delta": {"content": "%b"}}]}\n\n' % OPENING.encode()
+    frames = [event, *[b": %b\n\n" % padding[: 2**20].encode()] * 8, Gate()]
+    provider.script(Raw(frames) if streamed else Reply("Hi.", extra={"padding": padding}))
+    with connected(gateway, chat_request(stream=streamed)) as client:
+        assert client.recv(12) == b"HTTP/1.1 200"
+        eventually(lambda: not is_held_open(gateway, client), timeout=15)
+    assert provider.last.wait().hung_up == streamed
+    eventually(lambda: gateway.get("/v1/budget").json()["key"]["in_flight"] == 0)
+
+
+@pytest.mark.parametrize(
+    "limits", [{"max_requests": 2}, {"max_buffered_size": 25_000}], ids=["requests", "request_bodies"]
+)
+def test_overload_is_a_503_that_waits_for_nothing_and_passes(provider, gateway, one_agent, limits):
+    provider.always(Reply(gate := Gate(), "Done."))
+    served, text = gateway({"limits": limits}), "word " * 2000
+    with ThreadPoolExecutor() as pool:
+        held = [pool.submit(one_agent(served).ask, text) for _ in range(2)]
+        try:
+            gate.wait_for(2)
+            refused, health = one_agent(served).ask(text), served.get("/healthz")
+        finally:
+            gate.open()
+    assert (refused.status, refused.code, refused.headers["retry-after"]) == (503, "overloaded", "1")
+    assert [health.status_code, *(step.result().status for step in held), one_agent(served).ask(text).status] == [
+        200
+    ] * 4
+
+
+@pytest.mark.parametrize("filler", ["text", "empty_events"])
+def test_a_stream_that_never_ends_is_ended(provider, shared_gateway, one_agent, filler):
+    endless = Reply(*[OPENING] * 500, Gate()) if filler == "text" else Raw([b"\n\n" * 2000, Gate()])
+    provider.script(endless)
+    step = one_agent(shared_gateway({"limits": {"max_reply_size": 100_000}}), stream=True).ask("Hi")
+    assert step.code == "upstream_error" and "100000 bytes" in step.refusal.message
+    assert provider.last.wait().hung_up
+
+
+def test_a_stream_ends_under_the_config_that_it_began_with(provider, gateway_process, one_agent):
+    provider.always(Reply(OPENING, gate := Gate(), "Write to maria.keller@posteo.de today."))
+    served = gateway_process()
+    with ThreadPoolExecutor() as pool:
+        step = pool.submit(one_agent(served, stream=True).ask, "Hi")
+        try:
+            gate.wait_for()
+            served.write_config(policy={"pii": {"action": "off"}})
+            served.signal(signal.SIGHUP)
+            eventually(lambda: "the config was reloaded" in served.log)
+        finally:
+            gate.open()
+    assert step.result().finish == "stop" and step.result().text.endswith("today.")
+    assert "keller" not in step.result().text and "keller" in one_agent(served, stream=True).ask("Hi").text
+
+
+@on_linux
+def test_a_full_disk_refuses_capped_calls_and_loses_no_spend(provider, gateway_process, one_agent):
+    keys = {name: {"secret": f"secret-of-the-key-{name}", "policy": name} for name in ("capped", "free")}
+    served = gateway_process({**PRICED, "keys": keys, "policies": {"capped": CAPPED, "free": {}}})
+    capped, free = (one_agent(served, key=key["secret"]) for key in keys.values())
+    provider.script(Reply(gate := Gate(), "Begun before."))
+    with ThreadPoolExecutor() as pool:
+        begun = pool.submit(capped.ask, "Hi")
+        gate.wait_for()
+        usual = resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        gate.open()
+    assert (begun.result().status, capped.ask("More").code) == (200, "state_unavailable")
+    assert "limits_unchecked" in free.ask("Hi").flags
+
+    resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, usual)
+    assert capped.step().status == 200
+    billed = pytest.approx(float(provider.cost(**RATES)), abs=1e-10)
+    eventually(lambda: sum(own_account(served, agent.key)["total"]["spent_usd"] for agent in (capped, free)) == billed)
+
+
+def test_a_dead_collector_and_a_log_that_nobody_reads_stall_no_call(gateway_process, one_agent, tmp_path):
+    os.mkfifo(pipe := tmp_path / "log")
+    with socket.socket() as dead, open(pipe, "r+b", buffering=0) as log:
+        dead.bind(("127.0.0.1", 0))
+        env = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{dead.getsockname()[1]}",
+            "OTEL_BSP_MAX_QUEUE_SIZE": "1",
+        }
+        os.set_blocking(log.fileno(), False)
+        while log.write(b"\n" * 4096):
+            pass
+        command = ["sh", "-c", 'exec "$@" > "$0"', str(pipe), sys.executable, "-m", "gateway"]
+        served = gateway_process(env=env, command=command)
+        served.signal(signal.SIGHUP)  # which logs from the event loop
+        eventually(lambda: served.metric("tidegate_config_reloads_total"))
+        assert {one_agent(served).ask("Hi").status for _ in range(10)} == {200}
+        eventually(lambda: served.metric("tidegate_telemetry_dropped_total"))
+
+
+@on_linux
+def test_a_killed_worker_is_replaced_while_the_other_serves(gateway_process, one_agent):
+    usual_limit = ["sh", "-c", 'ulimit -Sn 1024; exec "$@"', "sh", sys.executable, "-m", "gateway"]
+    served = gateway_process(workers=2, command=usual_limit)
+    eventually(lambda: served.log.count('"ready"') == 2, timeout=120)
+    worker = next(each for each in psutil.Process(served.process.pid).children() if "spawn_main" in each.cmdline()[2])
+    allowed, most = worker.rlimit(psutil.RLIMIT_NOFILE)
+    assert allowed == min(most, 4 * 4096)
+    worker.kill()
+    assert one_agent(served).ask("Hi").status == 200
+    eventually(lambda: served.log.count('"ready"') == 3, timeout=120)
