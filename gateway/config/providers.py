@@ -1,5 +1,6 @@
 """Where calls go."""
 
+import json
 import re
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -18,6 +19,7 @@ _DIALECTS = {
 }
 _FRAMING = ("host", "connection", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
+_CREDENTIAL_NAME = re.compile(r"(?:authorization|auth|key|token|secret|password)$", re.IGNORECASE)
 
 
 class Timeouts(Section):
@@ -72,6 +74,14 @@ class Provider(Section):
         if self.dialects is None:
             return frozenset(_DIALECTS[self.api])
         return frozenset({*self.dialects, "embeddings", *(["compaction"] if "responses" in self.dialects else [])})
+
+    @cached_property
+    def secrets(self) -> list[bytes]:
+        """Its credentials, as they stand in text and in JSON."""
+        named = [value for name, value in self.headers.items() if _CREDENTIAL_NAME.search(name)]
+        texts = [each.get_secret_value().removeprefix("Bearer ") for each in (self.api_key, *named) if each]
+        spelled = [(text, (quoted := json.dumps(text)[1:-1]), quoted.replace("/", "\\/")) for text in texts if text]
+        return list(dict.fromkeys(each.encode() for spellings in spelled for each in spellings))
 
     @field_validator("base_url")
     @classmethod

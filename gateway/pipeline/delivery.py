@@ -22,7 +22,7 @@ async def deliver_failure(exchange: Exchange, attempt: Attempt, relay: Relay | N
     message = failure.message
     if failure.kind == "status" and not client.started:
         body = attempt.translator.error(attempt.status, failure.body) if attempt.translator else failure.body
-        return await _end(exchange, attempt, hide_key(body), streamed=False)
+        return await _end(exchange, attempt, body, streamed=False)
     if failure.kind == "status":
         message += f" {failure.body[:_SHOWN_ERROR_LENGTH].decode(errors='replace')}"
     elif relay is not None:

@@ -18,7 +18,7 @@ from gateway.pipeline.request_body import read_decoded
 from gateway.pipeline.responses import JSON, own_headers, relayed_headers
 from gateway.pipeline.runner import Pipeline
 from gateway.services import Services
-from gateway.state.ownership import not_yours, owned, owner_rows
+from gateway.state.ownership import check_use, named_objects, owned, owner_rows
 from gateway.upstream.bodies import chunks_of, failure_of, read_body
 from gateway.upstream.models import counting_request, visible_models
 from gateway.upstream.target import Target, first_target
@@ -65,7 +65,8 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
         with exchange.client:
             response = await services.upstream.send(exchange, target, inbound.method, path, body)
         try:
-            if lists_models or not response.is_success or (holds_key and not counts_tokens and not object_id):
+            makes_or_lists = not counts_tokens and (not object_id or resource.endswith("/complete"))
+            if lists_models or not response.is_success or (holds_key and makes_or_lists):
                 await _answer_whole(services, exchange, target, response, lists_models)
             else:
                 await _pass_on(exchange, response)
@@ -99,11 +100,9 @@ async def _check_ownership(services: Services, exchange: Exchange, object_id: st
     ids += [each for each in [string(dig(request, "conversation", "id"))] if each]
     # A path such as `images/generations` names an action, not an object: ids have digits.
     ids += [object_id] if object_id and not object_id.replace("_", "").isalpha() else []
-    for each, own in zip(ids, await owned(services.store, exchange.caller, ids), strict=True):
-        if not own:
-            raise not_yours(each)
-    if object_id and (await owned(services.store, exchange.caller, [object_id])) == [False]:
-        raise not_yours(object_id)
+    items = [string(item.get("id")) for key in ("input", "items") for _, item in objects(dig(request, key))]
+    in_path = re.split("[/:]", exchange.inbound.path)[3:] if object_id else []
+    await check_use(services.store, exchange.caller, ids, [*in_path, *filter(None, items), *named_objects(request)])
 
 
 async def _answer_whole(

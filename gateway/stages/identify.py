@@ -1,6 +1,5 @@
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from budgets.storage.errors import StateUnavailable
 from gateway.dialects.clients import Naming, is_from_the_user, naming
@@ -12,12 +11,11 @@ from gateway.state.edit_store import EditRecord
 from gateway.state.edits import Edits
 from gateway.state.links import digest_segments, digest_text
 from gateway.state.memory import Found, Turn
-from gateway.state.ownership import not_yours, owned
+from gateway.state.ownership import check_use, named_objects
 
 MAX_RUN_NAME = 200
 
 _ID_LENGTH = 20
-_FILE_FIELDS = ("file_id", "fileUri", "file_uri")
 
 
 class Identify(Stage):
@@ -88,14 +86,9 @@ class Identify(Stage):
         """Even under `mode: observe`: this keeps tenants apart, and is no part of a policy."""
         request = exchange.request
         made_here = [each for each in (*request.stored_references, request.stored_conversation) if each]
-        files = [
-            each for message in exchange.unseen_messages if message.content.media for each in _files(message.value)
-        ]
-        ids = made_here + files
-        for index, own in enumerate(await owned(self.services.store, exchange.caller, ids)):
-            # The operator may have uploaded a file for every key to use.
-            if own is False or (own is None and index < len(made_here)):
-                raise not_yours(ids[index])
+        options = {key: value for key, value in request.body.items() if key not in request.prompt_keys}
+        pieces = [each.value for each in (*request.tools, *request.system, *exchange.unseen_messages)]
+        await check_use(self.services.store, exchange.caller, made_here, named_objects([options, *pieces]))
 
 
 def _named_run(exchange: Exchange) -> str:
@@ -134,11 +127,3 @@ def _since_the_last_reply(exchange: Exchange) -> Iterator[Segment]:
             return
         seen_other |= message.role != "assistant"
         yield message
-
-
-def _files(value: Any) -> Iterator[str]:
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
-        if key in _FILE_FIELDS and isinstance(item, str):
-            yield item
-        else:
-            yield from _files(item)

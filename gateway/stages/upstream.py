@@ -35,7 +35,7 @@ class Upstream(Stage):
                 )
                 if not 200 <= response.status_code < 300:
                     attempt.may_be_billed = False
-                    body = await read_body(response, _MAX_ERROR_BYTES)
+                    body = target.hide_key(await read_body(response, _MAX_ERROR_BYTES))
                     raise AttemptFailed("status", f"The provider `{target.name}` answered {attempt.status}.", body)
         except httpx.HTTPError as error:
             failure, attempt.may_be_billed = failure_of(error, target.name), False

@@ -1,6 +1,7 @@
 """Under a provider key that the gateway holds, an object stored at the provider belongs to the key that made it."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from gateway.keys.caller import Caller
 from gateway.pipeline.refusal import Refusal
@@ -8,6 +9,24 @@ from gateway.state.links import digest_text
 from gateway.state.store import Store, name_bytes
 
 RESPONSE_SECONDS = 30 * 86400  # as long as providers keep a response
+
+_ID_FIELDS = frozenset(
+    "file_id file_ids fileUri file_uri input_file_id training_file validation_file vector_store_ids container "  # noqa: SIM905
+    "container_id skill_id cachedContent cached_content fileSearchStoreNames file_search_store_names".split()
+)
+_SCHEMA_FIELDS = frozenset(("parameters", "input_schema", "function", "functionDeclarations", "schema"))
+
+
+def named_objects(value: Any, found: list[str] | None = None) -> list[str]:
+    """The files, stores, containers, skills and caches that a piece of a request names."""
+    found = [] if found is None else found
+    for key, item in value.items() if type(value) is dict else enumerate(value if type(value) is list else ()):
+        if key in _ID_FIELDS:
+            ids = item if type(item) is list else [item.get("id") if type(item) is dict else item]
+            found += [each for each in ids if type(each) is str]
+        if type(item) in (dict, list) and key not in _SCHEMA_FIELDS:
+            named_objects(item, found)
+    return found
 
 
 def owner_rows(
@@ -22,7 +41,15 @@ async def owned(store: Store, caller: Caller, ids: Sequence[str]) -> list[bool |
     return [None if owner is None else owner == name_bytes(caller.tenant) for owner in owners]
 
 
-def not_yours(object_id: str) -> Refusal:
+async def check_use(store: Store, caller: Caller, made_here: list[str], others: list[str]) -> None:
+    """Refuses another key's object. One of `others` may also be nobody's: the operator put it there for every key."""
+    ids = made_here + others
+    for index, own in enumerate(await owned(store, caller, ids)):
+        if own is False or (own is None and index < len(made_here)):
+            raise _not_yours(ids[index])
+
+
+def _not_yours(object_id: str) -> Refusal:
     return Refusal(
         "not_permitted",
         f"The stored object `{object_id[:100]}` was not made with this key. Use one that was, or send its content.",

@@ -18,9 +18,10 @@ class Target(NamedTuple):
         return f"{self.name}/{self.model}"
 
     def hide_key(self, data: bytes) -> bytes:
-        """Some providers quote the key in their errors."""
-        key = self.provider.api_key
-        return data.replace(key.get_secret_value().encode(), b"[provider key]") if key else data
+        """Some providers quote the key in their errors. It may also have been sent in one of `headers`."""
+        for secret in self.provider.secrets:
+            data = data.replace(secret, b"[provider key]")
+        return data
 
 
 def first_target(config: Config, dialect: Dialect, model: str = "") -> Target:

@@ -44,7 +44,11 @@ class Transport:
         call = Call(origin, opening, timeouts.connect_seconds, patience, timeouts.silence_seconds)
         headers = headers_for(exchange, target, rewritten)
         request = httpx.Request(method, url, headers=headers, stream=httpx.ByteStream(body), extensions={"call": call})
-        return await self._pool.handle_async_request(request)
+        response = await self._pool.handle_async_request(request)
+        if response.status_code >= 300:
+            hidden = [(name, target.hide_key(value)) for name, value in response.headers.raw]
+            response.headers = httpx.Headers(hidden, encoding=response.headers.encoding)
+        return response
 
 
 @lru_cache(maxsize=256)
