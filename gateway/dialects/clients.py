@@ -9,9 +9,13 @@ from gateway.dialects.document import dig
 from gateway.dialects.segments import Segment, string
 
 _LONGEST_ID = 200
+_SUMMARIES = (
+    "This session is being continued from a previous conversation",
+    "Another language model started to solve this problem",
+)
 _WRITTEN_BY_THE_CLIENT = re.compile(
-    r"\s*(?:$|<(?:system-reminder|task-notification)>"
-    r"|This session is being continued from a previous conversation"
+    rf"\s*(?:$|<(?:system-reminder|task-notification)>|{'|'.join(_SUMMARIES)}"
+    r"|You are performing a CONTEXT CHECKPOINT COMPACTION"
     r"|[\s\S]{0,600}?Your task is to create a detailed summary of (?:the|this) conversation)"
 )
 
@@ -36,6 +40,16 @@ def naming(headers: Mapping[str, str]) -> Naming:
         turn = string(dig(metadata, "root_turn_id")) or string(dig(metadata, "turn_id"))
         return Naming(session[:_LONGEST_ID], agent[:_LONGEST_ID], turn)
     return Naming()
+
+
+def asks_for_a_title(system: list[Segment]) -> bool:
+    return any(text.value.startswith("You are naming a coding session") for part in system for text in part.texts)
+
+
+def latest_summary(messages: list[Segment]) -> str:
+    """The text that a compaction put in place of earlier messages, if there is one."""
+    texts = (text for message in reversed(messages) if message.role == "user" for text in message.texts)
+    return next((text.value for text in texts if text.value.startswith(_SUMMARIES)), "")
 
 
 def is_from_the_user(message: Segment) -> bool:

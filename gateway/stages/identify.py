@@ -2,7 +2,7 @@ import contextlib
 from collections.abc import Iterator
 
 from budgets.storage.errors import StateUnavailable
-from gateway.dialects.clients import Naming, is_from_the_user, naming
+from gateway.dialects.clients import Naming, asks_for_a_title, is_from_the_user, naming
 from gateway.dialects.segments import Segment
 from gateway.pipeline.exchange import TRACE, Exchange, new_id
 from gateway.pipeline.refusal import Refusal
@@ -16,6 +16,7 @@ from gateway.state.ownership import check_use, named_objects
 MAX_RUN_NAME = 200
 
 _ID_LENGTH = 20
+_OPENING_SECONDS = 10
 
 
 class Identify(Stage):
@@ -43,21 +44,33 @@ class Identify(Stage):
         identity.session, identity.agent = names.session or identity.run, names.agent
         # Coding agents make small calls of their own, for a title or a safety check, beside the run.
         aside = bool(names.session) and not names.agent and not names.turn and not exchange.request.tools
+        title = aside and asks_for_a_title(exchange.request.system)
         sessions = list(dict.fromkeys((f"{identity.session} {names.agent}", f"{identity.session} ")))
         found, latest = await self._look_up(exchange, sessions if identity.session else [], aside)
         main = latest[-1] if latest else None
-        aside = aside and main is not None and main.called_tools
+        aside = title or (aside and main is not None and main.called_tools)
         if identity.session and not aside:
             exchange.scratch["session"] = sessions[0]
         identity.conversation = digest_text(identity.session)[:_ID_LENGTH] if identity.session else new_id()
         identity.branch = exchange.id[:8]
         exchange.remember(TRACE, exchange.callers_span()[0] or None)
-        if found:
+        if found and not title:
             _continue(exchange, found)
         previous = identity.previous
+        if names.session and not (identity.run or names.turn or main or previous):
+            identity.run = await self._opening_run(exchange, names.session)
         identity.run = identity.run or _find_run(exchange, names, previous, main if names.agent or aside else None)
         if previous and previous.run == identity.run:
             identity.step, identity.starts_run = previous.step + 1, False
+
+    async def _opening_run(self, exchange: Exchange, session: str) -> str:
+        """A session's first step and the call for its title come at once, before either has left a turn behind."""
+        store, run = self.services.store, new_id()
+        key = f"opening:{exchange.caller.tenant}:{digest_text(session)}"
+        with contextlib.suppress(StateUnavailable):
+            if not await store.swap(key, None, run.encode(), _OPENING_SECONDS):
+                return (await store.get(key) or run.encode()).decode()
+        return run
 
     async def _look_up(
         self, exchange: Exchange, sessions: list[str], aside: bool

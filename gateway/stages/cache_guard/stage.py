@@ -10,6 +10,7 @@ from cache_guard.repair import Repair, repair_tools
 from gateway.accounting.reservation import RESERVATION
 from gateway.config.root import Config
 from gateway.dialects.caching import CACHING, anatomy_of
+from gateway.dialects.clients import latest_summary
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
@@ -17,11 +18,13 @@ from gateway.pipeline.stage import Stage
 from gateway.stages.cache_guard.loss import cost_of_missing
 from gateway.stages.cache_guard.tool_orders import ToolOrders
 from gateway.stages.freeze_volatile import FreezeVolatile
+from gateway.state.links import digest_text
 
 if TYPE_CHECKING:
     from gateway.services import Services
 
 _SENT, _RECEIVED, _MENDING = "prefix", "client_prefix", "prefix_mended"
+_SUMMARY = "prefix_summary"
 _VOLATILE = (Cause.TIMESTAMP, Cause.RANDOM_ID)
 _OF_HISTORY = (Cause.HISTORY_DROPPED, Cause.HISTORY_EDIT)
 
@@ -48,7 +51,10 @@ class CacheGuard(Stage):
         is_freezing = FreezeVolatile.name in attempt.scratch
         if diagnosis.status is Status.APPEND and is_freezing:
             diagnosis = diagnosis._replace(status=Status.REPAIRED)
-        if diagnosis.mutation and diagnosis.mutation.cause in _OF_HISTORY and "context_rebuilt" in exchange.scratch:
+        rewritten = diagnosis.mutation and diagnosis.mutation.cause in _OF_HISTORY
+        # By its shape alone, a compaction that keeps the opening looks like a step back, and a short one like an edit.
+        summarised = _has_a_new_summary(exchange) and (rewritten or diagnosis.status is Status.APPEND)
+        if summarised or (rewritten and "context_rebuilt" in exchange.scratch):
             diagnosis = Diagnosis(Status.COMPACTED, diagnosis.kept_size)
         fingerprint = reading.fingerprint()
         exchange.remember(_SENT, (fingerprint._replace(messages=Trace()) if request.opaque else fingerprint).dump())
@@ -146,6 +152,14 @@ class CacheGuard(Stage):
 def _recall(exchange: Exchange, name: str) -> Fingerprint | None:
     stored = exchange.recall(name)
     return Fingerprint.load(stored) if stored else None
+
+
+def _has_a_new_summary(exchange: Exchange) -> bool:
+    if not (exchange.identity.session and (summary := latest_summary(exchange.unseen_messages))):
+        return False
+    digest = digest_text(summary)
+    exchange.remember(_SUMMARY, digest)
+    return bool(digest != exchange.recall(_SUMMARY))
 
 
 def _refusal(mutation: Mutation) -> Refusal:

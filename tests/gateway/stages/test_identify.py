@@ -1,8 +1,9 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.demo.provider import Call, Failure, Reply
+from gateway.demo.provider import Call, Failure, Gate, Reply
 
 
 def search(n=0, **options):
@@ -87,6 +88,32 @@ def test_claude_codes_sub_agents_reminders_and_side_requests_join_the_run(provid
     main.history += main.wire.results([(main.steps[-1].calls[0], "ok")], False)
     assert main.ask("<system-reminder>Keep a to-do list.</system-reminder>").run == run
     assert main.ask("Now write a test").run != run
+
+
+@pytest.mark.parametrize("title_comes", ["first", "meanwhile", "last"])
+def test_the_call_for_a_title_joins_the_first_run_and_leaves_its_history_alone(
+    provider, gateway, one_agent, title_comes
+):
+    options = {"dialect": "messages", "headers": {"x-claude-code-session-id": "s-3"}}
+    started, gate = gateway(), Gate()
+    main = one_agent(started, tools=["search"], **options)
+    namer = one_agent(started, tools=[], system="You are naming a coding session.", **options)
+    provider.always(lambda request: "Done" if request.tool_names else Reply(gate, "A title"))
+    with ThreadPoolExecutor() as pool:
+        if title_comes == "last":
+            main.ask("Fix the bug")
+        title = pool.submit(namer.ask, "<session>Fix the bug</session>")
+        gate.wait_for()
+        if title_comes == "meanwhile":
+            main.ask("Fix the bug")
+        gate.open()
+        run = title.result().run
+    if title_comes == "first":
+        main.ask("Fix the bug")
+    assert main.steps[0].run == run
+    assert main.ask("Now write a test").run != run
+    main.history = [main.wire.user("This session is being continued from a previous conversation.")]
+    assert main.step().run == main.steps[1].run
 
 
 def test_codex_names_its_run_by_the_root_turn(shared_gateway, one_agent):

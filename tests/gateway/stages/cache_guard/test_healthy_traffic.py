@@ -94,6 +94,20 @@ def test_the_habits_of_claude_code(strict, one_agent):
     assert [send("9e2"), send("9e2")] == ["compacted", "append"]
 
 
+@pytest.mark.parametrize("extra", [0, 3], ids=["shorter", "longer"])
+def test_a_compaction_that_keeps_the_opening_is_told_by_its_summary(strict, one_agent, extra):
+    agent = one_agent(strict, dialect="responses", tools=["read"], headers={"session-id": f"s-summary-{extra}"})
+    opening = [agent.wire.user(text) for text in ("The folder is /app.", "The shell is bash.", "Fix the bug.")]
+    agent.history = [*opening]
+    agent.step()
+    for part in ("one", "two"):
+        assert agent.send_results("text").prefix == "append"
+        notes = [agent.wire.user(f"Note {part} {number}") for number in range(extra)]
+        summary = agent.wire.user(f"Another language model started to solve this problem. It did part {part}.")
+        agent.history = [*opening, *notes, summary]
+        assert agent.step().prefix == "compacted"
+
+
 def test_the_habits_of_codex(strict, one_agent):
     main = one_agent(strict, dialect="responses", headers={"session-id": "s-2", "thread-id": "s-2"})
     tools = [{"type": "namespace", "name": "functions", "tools": [{"type": "custom", "name": "exec"}]}]
