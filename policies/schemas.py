@@ -10,15 +10,20 @@ from typing import Any
 
 import jiter
 
+from policies.schema_work import Workload
+
 MAX_PROBLEMS = 5
 MAX_PROBLEM_LENGTH = 300
 MAX_BACKTRACKING = 10_000
-MAX_BRANCHES = 5000
+MAX_CHECKS = 5_000_000
+"""How often a subschema may meet a part of one value."""
+MAX_EXPLAINED_CHECKS = 50_000
+"""To list a value's errors costs a few hundred times more than to find that it has one."""
 _SMALL_SCHEMA_BYTES = 2**16
-"""How many subschemas may apply to one value. References can double their number at every level."""
 
 _KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/draft")
-_IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+_UNNAMED_DRAFTS = [f"http://json-schema.org/{draft}/schema" for draft in ("draft/2020-12", "draft-07", "draft-04")]
+"""Tool schemas seldom name their draft. One is read by the newest in which it is valid."""
 _COUNTS = {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"}
 
 
@@ -54,26 +59,35 @@ class Schema:
     def __init__(self, document: Any) -> None:
         import jsonschema_rs
 
+        readings = [document]
         if isinstance(document, dict) and not _KNOWN_DRAFT.match(str(document.get("$schema", ""))):
-            document = {key: value for key, value in document.items() if key != "$schema"}
-        _check_branching(document)
-        try:
-            self._validator = jsonschema_rs.validator_for(
-                document,
-                offline=True,
-                validate_formats=True,
-                mask="the value",
-                pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING),
-            )
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise UnusableSchema(str(error).partition("\n")[0][:MAX_PROBLEM_LENGTH]) from None
+            readings = [{**document, "$schema": draft} for draft in _UNNAMED_DRAFTS]
+        errors = []
+        for reading in readings:
+            try:
+                self._workload = Workload(reading)
+                self._validator = jsonschema_rs.validator_for(
+                    reading,
+                    offline=True,
+                    validate_formats=True,
+                    mask="the value",
+                    pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING),
+                )
+                return
+            except (ValueError, jsonschema_rs.ReferencingError) as error:
+                errors.append(str(error).partition("\n")[0][:MAX_PROBLEM_LENGTH])
+        raise UnusableSchema(errors[0])
 
     def problems(self, value: Any) -> list[str]:
         """The first few ways in which the value breaks the schema. They name places and bounds, never values."""
+        if (checks := self._workload.checks_for(value)) > MAX_CHECKS:
+            return ["$: the value is too large or too deep to be checked against a schema that branches so much"]
         if self._validator.is_valid(value):
             return []
-        errors = itertools.islice(self._validator.iter_errors(value), MAX_PROBLEMS)
-        return [f"{_place(error.instance_path)}: {_reason(error)}"[:MAX_PROBLEM_LENGTH] for error in errors]
+        if checks > MAX_EXPLAINED_CHECKS:
+            return ["$: the value does not fit, and is too large or too deep for the place to be found"]
+        errors = map(_cause, itertools.islice(self._validator.iter_errors(value), MAX_PROBLEMS))
+        return [f"{_place(error.instance_path)}: {error.message}"[:MAX_PROBLEM_LENGTH] for error in errors]
 
 
 def schema_from_json(text: bytes) -> Schema:
@@ -92,42 +106,23 @@ def _compile(text: bytes) -> Schema:
 _small_schema, _large_schema = functools.lru_cache(256)(_compile), functools.lru_cache(4)(_compile)
 
 
-def _check_branching(document: Any) -> None:
-    places = dict(_objects(document, "#"))
-    counts: dict[int, int] = {}
-
-    def branches(schema: Any) -> int:
-        if isinstance(schema, list):
-            return sum(map(branches, schema))
-        if isinstance(schema, dict) and id(schema) not in counts:
-            counts[id(schema)] = 1  # what a cycle finds
-            parts = [schema.get(keyword) for keyword in _IN_PLACE]
-            counts[id(schema)] += branches([*parts, places.get(str(schema.get("$ref")))])
-        return counts.get(id(schema), 0)
-
-    if any(branches(schema) > MAX_BRANCHES for schema in places.values()):
-        raise UnusableSchema(f"more than {MAX_BRANCHES} of its subschemas apply to one value")
-
-
-def _objects(value: Any, pointer: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        yield pointer, value
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
-        yield from _objects(item, f"{pointer}/{key}")
-
-
 def _place(path: Sequence[str | int]) -> str:
     return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
 
 
-def _reason(error: Any) -> str:
+def _cause(error: Any) -> Any:
     """For a union, such as an optional number, the bound that was broken says more than "no alternative fits"."""
-    if error.kind.name == "anyOf":
-        near = [branch[0] for branch in error.kind.context if branch and branch[0].kind.name != "type"]
+    if error.kind.name in ("anyOf", "oneOf") and all(branches := error.kind.context):
+        depth = len(error.instance_path)
+        near = [errors for errors in branches if not any(_rules_out(each, depth) for each in errors)]
         if len(near) == 1:
-            inside = near[0].instance_path != error.instance_path
-            return f"{_place(near[0].instance_path)}: {_reason(near[0])}" if inside else _reason(near[0])
-    return str(error.message)
+            return _cause(near[0][0])
+    return error
+
+
+def _rules_out(error: Any, depth: int) -> bool:
+    """Whether the value is of another type than this alternative, or has another's tag in one of its fields."""
+    return (error.kind.name, len(error.instance_path) - depth) in (("type", 0), ("const", 1))
 
 
 def _standard(schema: Any) -> Any:

@@ -27,7 +27,7 @@ def test_a_problem_names_the_place_and_the_bound_but_not_the_value():
 
 def test_a_reference_to_another_document_is_not_followed(tmp_path):
     (tmp_path / "other.json").write_text('{"type": "string"}')
-    with pytest.raises(UnusableSchema, match="Retrieval is disabled"):
+    with pytest.raises(UnusableSchema, match="nothing in this document"):
         Schema({"$ref": (tmp_path / "other.json").as_uri()})
 
 
@@ -56,3 +56,51 @@ def test_openapi_spelling_is_understood():
 def test_a_malformed_schema_is_reported(schema):
     with pytest.raises(UnusableSchema):
         problems(schema, "1")
+
+
+def nested(levels, innermost):
+    return '{"a":' * levels + innermost + "}" * levels
+
+
+def twice_below(reference, keyword="$ref"):
+    return {"type": "object", "anyOf": [{"properties": {"a": {keyword: reference}}} for _ in range(2)]}
+
+
+def chain(reference, naming=lambda name: {}):
+    levels = {f"d/{n}": {**naming(f"d{n}"), **twice_below(reference.format(n + 1))} for n in range(40)}
+    return {"$defs": {**levels, "d/40": naming("d40")}, "$ref": reference.format(0)}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        twice_below("#"),
+        {"$dynamicAnchor": "node", **twice_below("#node", "$dynamicRef")},
+        chain("#/%24defs/d~1{}"),
+        chain("#d{}", lambda name: {"$anchor": name}),
+        {"$id": "https://example.com/root", **chain("d{}", lambda name: {"$id": name})},
+    ],
+)
+def test_branches_that_multiply_with_the_values_depth_end_in_a_problem(schema):
+    assert problems(schema, nested(5, "{}")) == []
+    assert "not valid under any" in problems(schema, nested(3, "1"))[0]
+    assert "does not fit" in problems(schema, nested(16, "1"))[0]
+    assert "too deep to be checked" in problems(schema, nested(39, "1"))[0]
+
+
+def test_a_schema_that_recurs_without_multiplying_takes_deep_and_wide_values():
+    inner = {"$ref": "#"}
+    kinds = [{"type": "array", "items": inner}, {"type": "object", "additionalProperties": inner}, {"type": "integer"}]
+    assert problems({"anyOf": kinds}, nested(100, json.dumps(list(range(20_000))))) == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"items": [{"type": "string"}, {"exclusiveMinimum": 0}]}, '["a", 1]', '["a", 0]'),
+        ({"minimum": 0, "exclusiveMinimum": True}, "1", "0"),
+        ({"$ref": "#/$defs/n", "maximum": 5, "$defs": {"n": {"type": "integer"}}}, "5", "6"),
+    ],
+)
+def test_a_schema_that_names_no_draft_is_read_by_the_one_that_it_fits(schema, good, bad):
+    assert not problems(schema, good) and problems(schema, bad)

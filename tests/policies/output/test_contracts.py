@@ -8,7 +8,8 @@ GOOD = '{"score": 7, "note": "```"}'
 
 
 @pytest.mark.parametrize(
-    "wrap", ["{}", "```json\n{}\n```", "```JSON\r\n{}\r\n```\r\n", "```{}```", "Here:\n~~~\n{}\n~~~\nBye"]
+    "wrap",
+    ["{}", "```json\n{}\n```", "```JSON\r\n{}\r\n```\r\n", "```{}```", "```js\n{}\n```", "Here:\n~~~\n{}\n~~~\nBye"],
 )
 def test_the_json_is_found_inside_a_fence(wrap):
     text = wrap.format(GOOD)
