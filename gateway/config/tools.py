@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gateway.config.root import Config
 
 _PATTERNS = re.compile(r"""\.matches\(\s*([rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*\)""")
+_NOT_IN_A_PATH = re.compile(r"^\$\.|\[[^]]*]|\.?\*")
 
 
 def _one_or_many(value: Any) -> Any:
@@ -50,6 +51,15 @@ class ToolRule(Section):
             except ExpressionError:
                 raise ValueError(f"{pattern} is not a regular expression in RE2's syntax") from None
         return source
+
+    @field_validator("grounded")
+    @classmethod
+    def _check_paths(cls, paths: list[str]) -> list[str]:
+        for path in paths:
+            if (plain := _NOT_IN_A_PATH.sub("", path).strip(".")) != path:
+                example = plain or "amount"
+                raise ValueError(f"`{path}` would match no argument; write only names and dots, as in `{example}`")
+        return paths
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:

@@ -12,19 +12,23 @@ from decimal import Context, Decimal
 from typing import Any
 
 from policies.schemas import UnreadableJson, leaves, read_json
-from policies.tools.numbers import MAX_DIGITS, numbers_in
+from policies.tools.numbers import MAX_DIGITS, UNSPACED, numbers_in
 
 MIN_CODE_LENGTH = 9
 """From this length on, groups of digits are also read as one code: a phone number, a card, an IBAN."""
 
-_WORD = re.compile(r"[^\W_]+")
-_CODE = re.compile(r"(?<![^\W_])[a-z]{0,4}+[0-9][a-z0-9]*+(?:[ ()-]{1,2}[a-z]{0,4}+[0-9][a-z0-9]*+)*+")
+_LETTER = rf"[^\W_{UNSPACED}]"
+_VOWEL_SIGNS = "\u0900-\u0963\u0981-\u0dff"  # `\w` leaves out those of Indian scripts
+_WORD = re.compile(rf"(?:{_LETTER}++|[{_VOWEL_SIGNS}])++|[{UNSPACED}]")
+_CODE = re.compile(rf"(?<!{_LETTER})[a-z]{{0,4}}+[0-9][a-z0-9]*+(?:[ ()-]{{1,2}}[a-z]{{0,4}}+[0-9][a-z0-9]*+)*+")
 _AMOUNT = re.compile(r"[-−]?[$€£₽]?(?:0[.,]|0$|[1-9])[0-9\s.,'’]*")
+_MORE_FIELDS = {"allOf", "anyOf", "oneOf", "$ref", "then", "patternProperties"}
 _EXACT = Context(prec=MAX_DIGITS + 10, traps=[])
 
 
 def marks_of(text: str) -> set[str]:
     """The marks of a text. JSON is decoded first, so that escapes and commas do not blur its values."""
+    text = text.removeprefix("\ufeff")
     try:
         document = read_json(text) if text.lstrip()[:1] in ("{", "[", '"') else text
     except UnreadableJson:
@@ -69,6 +73,19 @@ def values_at(arguments: Any, path: str) -> Iterator[Any]:
         for key, item in arguments.items():
             if key.casefold() == first.casefold():
                 yield from values_at(item, rest)
+
+
+def is_declared(path: str, schema: Any) -> bool:
+    """False if the schema lists its fields, and a step of the path is not among them."""
+    for step in path.casefold().split("."):
+        while isinstance(schema, dict) and "items" in schema:
+            schema = schema["items"]
+        fields = schema.get("properties") if isinstance(schema, dict) else None
+        if not fields or not isinstance(fields, dict) or schema.keys() & _MORE_FIELDS:
+            return True
+        if (schema := {name.casefold(): field for name, field in fields.items()}.get(step)) is None:
+            return False
+    return True
 
 
 def _spellings(leaf: Any) -> list[list[str]]:

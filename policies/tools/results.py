@@ -1,8 +1,9 @@
 """Tells a tool's failure from its answer where the API has no flag for it."""
 
+import ast
+import json
 import re
-
-from policies.schemas import UnreadableJson, read_json
+from typing import Any
 
 _FAILURE = re.compile(
     r"""\W{0,3}(?:
@@ -19,22 +20,41 @@ _FAILURE = re.compile(
     )""",
     re.I | re.X,
 )
-_FAILED_STATUSES = ("error", "failed", "failure", "timeout")
+_FAILED_STATUS = re.compile(r"error|failed|failure|timeout|[45]\d\d", re.I)
+_WRAPPERS = ("result", "output")
+_MAX_WRAPPING = 4
+_MAX_REPR_LENGTH = 100_000
 
 
 def reads_as_error(text: str) -> bool:
-    """Whether a result opens like an error message, or is JSON that reports one at its top level."""
-    text = text.strip()
-    if text.startswith("{"):
-        try:
-            fields = {key.casefold(): value for key, value in read_json(text).items()}
-        except UnreadableJson:
-            pass
-        else:
-            return (
-                any(fields.get(key) for key in ("error", "errors", "exception", "iserror", "is_error"))
-                or any(fields.get(key) is False for key in ("ok", "success"))
-                or str(fields.get("status")).casefold() in _FAILED_STATUSES
-                or any(reads_as_error(value) for key in ("result", "output") if type(value := fields.get(key)) is str)
-            )
-    return _FAILURE.match(text[:300].removeprefix("{")) is not None
+    """Whether a result opens like an error message, or is an object that reports one at its top level."""
+    return _reports_error(text, _MAX_WRAPPING)
+
+
+def _reports_error(value: Any, depth: int) -> bool:
+    if isinstance(value, str):
+        text = value.removeprefix("\ufeff").strip()
+        if (value := _structure_in(text)) is None:
+            return _FAILURE.match(text[:300].removeprefix("{")) is not None
+    if isinstance(value, list) and value and isinstance(value[0], dict) and value[0].get("type") == "text":
+        value = value[0]  # content blocks, as an MCP server sends them
+    if not isinstance(value, dict):
+        return False
+    fields = {str(key).casefold().replace("_", ""): item for key, item in value.items()}
+    wrapped = ("text",) if fields.get("type") == "text" else _WRAPPERS
+    return (
+        any(fields.get(key) for key in ("error", "errors", "exception", "iserror"))
+        or any(fields.get(key) is False for key in ("ok", "success"))
+        or any(_FAILED_STATUS.fullmatch(str(fields.get(key))) for key in ("status", "statuscode"))
+        or (depth > 0 and any(_reports_error(fields.get(key), depth - 1) for key in wrapped))
+    )
+
+
+def _structure_in(text: str) -> Any:
+    """Frameworks send a tool's return value as JSON, or as Python prints it."""
+    try:
+        if text.startswith(("{'", "[{'")) and len(text) <= _MAX_REPR_LENGTH:
+            return ast.literal_eval(text)
+        return json.loads(text) if text.startswith(("{", "[")) else None
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None

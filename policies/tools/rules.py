@@ -1,5 +1,6 @@
 """Judges one tool call against a policy's lists and rules."""
 
+import json
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from policies.expressions import Expression, ExpressionError
 from policies.schemas import UnreadableJson, UnusableSchema, leaves, read_json, schema_from_json
-from policies.tools.grounding import is_grounded, values_at
-from policies.tools.names import Names, quoted
+from policies.tools.grounding import is_declared, is_grounded, values_at
+from policies.tools.names import Names, has_wildcard, quoted
 
 Action = Literal["deny", "approve", "flag"]
 Check = Literal["off", "flag", "deny"]
@@ -75,12 +76,20 @@ class Rule:
             return f"may be called only after {_listed(missing)} returned without an error in this run"
         for path in self.grounded:
             values = [arguments] if call.free_form else list(values_at(arguments, path))
+            if not values and self._is_misspelt(path, call):
+                return f"has no argument {quoted(path)}, which the rule wants grounded: correct the policy"
             if not is_grounded(values, run.sources()):
                 return f"was given a value for {quoted(path)} that stands in no user message and no tool result"
         if self.after or self.grounded:
             return None
         verdict = {"deny": "may not be called", "approve": "needs approval", "flag": "is flagged"}[self.action]
         return f"{verdict} when `{self.when.source}`" if self.when else verdict
+
+    def _is_misspelt(self, path: str, call: Call) -> bool:
+        """Such a rule would pass every call. One that covers several tools may name arguments that some lack."""
+        if len(self.tools.globs) > 1 or has_wildcard(self.tools.globs[0]) or not call.schema:
+            return False
+        return not is_declared(path, json.loads(call.schema))
 
 
 @dataclass(frozen=True)

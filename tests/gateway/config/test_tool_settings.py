@@ -28,6 +28,8 @@ def load(tmp_path):
         ("{tools: {rules: [{tool: refund, when: 'args.amount >'}]}}", "not valid CEL"),
         ("{tools: {rules: [{tool: refund, when: 'false'}]}}", "never true"),
         ("{tools: {rules: [{tool: shell, when: \"text.matches('(')\"}]}}", "regular expression"),
+        ("{tools: {rules: [{tool: refund, grounded: '$.lines[*].sum'}]}}", "as in `lines.sum`"),
+        ("{tools: {rules: [{tool: refund, grounded: lines.*.sum}]}}", "as in `lines.sum`"),
         ("{output: {retries: 1, action: flag}}", "can never act"),
         ("{output: {schema: missing.json}}", "missing.json cannot be read"),
         ("{output: {schema: {type: text}}}", "schema"),

@@ -13,7 +13,9 @@ def grounded(value, text):
 @pytest.mark.parametrize(
     "spelling",
     ["15 000", "15\u00a0000", "15,000", "15000.00", "15.000,00", "15,000.00", "15'000", "$15000", "USD15000", "15k",
-     "15 тыс.", "15 тысяч", "15000руб", "15 000,00 ₽", "15 thousand", "No.15000"],
+     "15 тыс.", "15 тысяч", "15000руб", "15 000,00 ₽", "15 thousand", "No.15000", "请退款15000元",
+     "١٥٬٠٠٠", "१५,०००", "1.5万", "1万5000円", "1만 5천원", "Rs15000", "usd15000", "15 mil", "15 Tsd.", "15 тис. грн",
+     "返金は１５，０００円", "_15000_", "15\u2007000"],
 )  # fmt: skip
 def test_every_usual_spelling_grounds_the_amount_and_no_other(spelling):
     text = f"Please refund {spelling}, thanks."
@@ -30,6 +32,19 @@ def test_every_usual_spelling_grounds_the_amount_and_no_other(spelling):
         (Decimal("0.5"), "about .5 of it", True),
         (1500000, "1,5 млн", True),
         (150000, "₹1,50,000", True),
+        (1500000, "$1.5m", True),
+        (1500000, "a cable of 1.5m", False),
+        (1500000, "1,5 Mio. €", True),
+        (200000, "2 lakh", True),
+        (2500000, "2 млн 500 тысяч", True),
+        (30000000, "3千万円", True),
+        (100200, "房间100，200", False),
+        (100200, '\ufeff{"ids":[100,200]}', False),
+        ("张三", "请转账给张三。", True),
+        ("张四", "请转账给张三和李四。", False),
+        ("ORD-1042", "订单ORD-1042有问题", True),
+        ("राम", "पैसे भेजो राम।", True),
+        ("रीमा", "राम को भेजो", False),
         (-40, "balance: -$40", True),
         (200, '{"ids":[100,200]}', True),
         (100200, '{"ids":[100,200]}', False),

@@ -91,3 +91,20 @@ def test_the_final_answer_waits_for_the_required_tools():
     rules = ToolRules(require=Names(["check"]))
     assert rules.judge_answer(Run(returned=["search"])).rule == "require"
     assert rules.judge_answer(Run(returned=["check"])) is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "path", "denied"),
+    [
+        ("refund", "amout", True),
+        ("refund", "args.amount", True),
+        ("refund", "lines.total", True),
+        ("refund", "Lines.sum", False),
+        ("refund", "tip", False),
+        ("*", "amout", False),
+    ],
+)
+def test_a_misspelt_path_does_not_pass_every_call(tool, path, denied):
+    schema = b'{"properties": {"amount": {}, "tip": {}, "lines": {"items": {"properties": {"sum": {}}}}}}'
+    rules = ToolRules(rules=[Rule(Names([tool]), grounded=[path])])
+    assert bool(outcome(rules, Call("refund", '{"amount": 9}', schema=schema))) is denied
