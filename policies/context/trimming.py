@@ -12,6 +12,7 @@ from policies.schemas import UnreadableJson, read_json
 MIN_TOKENS = 100
 EMPTY_RESULT = "[The tool returned an empty result.]"
 
+_EMPTY_VALUES = ("[]", "{}", '""', "null", "None")
 _NOTE_BYTES = 160
 _MARKER_BYTES = 40
 _FRAMES = re.compile(r'(?:^[ \t]++(?:at \S|File ")[^\n]*+\n(?:    (?!at |File ")[^\n]*+\n){0,4}+){7,}+', re.M)
@@ -23,11 +24,13 @@ def trim_result(text: str, max_tokens: int) -> str:
     """The text itself if it fits. Otherwise at most `max_tokens` of it, the note included."""
     if not text.strip():
         return EMPTY_RESULT
+    if text.strip() in _EMPTY_VALUES:
+        return f"{text.strip()}\n{EMPTY_RESULT}"
     original = size(text)
     if original <= max_tokens * BYTES_PER_TOKEN:
         return text
     room = max_tokens * BYTES_PER_TOKEN - _NOTE_BYTES
-    steps = []
+    text, steps = text.removeprefix("\ufeff"), []
     if shorter := _shorter_json(text, room):
         text, steps = shorter, ["long lists and strings in the JSON were shortened"]
     elif is_html(text):
@@ -64,7 +67,7 @@ def _outer_frames(trace: re.Match[str]) -> str:
 
 def _shorter_json(text: str, room: int) -> str | None:
     """Still JSON, with as many items and as much of each string as fit. None if it is no JSON, or will not fit."""
-    if text.lstrip()[0] not in '{["':
+    if not text.lstrip().startswith(("{", "[", '"')):
         return None
     try:
         document = read_json(text.strip())

@@ -33,4 +33,5 @@ async def _trim(exchange: Exchange, message: Segment, result: Result, max_tokens
         max_tokens -= size(kept) // BYTES_PER_TOKEN
         if kept != whole:
             exchange.edits.replace(message, text, kept)
+        if size(kept) < size(whole):
             exchange.flag("result_trimmed", text.path, size=size(whole), kept=size(kept))

@@ -56,3 +56,12 @@ def test_any_text_comes_out_within_its_limit_and_stays_so():
         trimmed = trim_result(text, limit)
         assert size(trimmed) <= limit * 4
         assert trim_result(trimmed, limit) == trimmed
+
+
+def test_an_empty_value_is_kept_and_named():
+    assert trim_result("[]\r\n", 100) == f"[]\n{EMPTY_RESULT}"
+
+
+def test_json_from_a_file_with_a_byte_order_mark_stays_json():
+    rows = json.dumps(list(range(5000)), indent=1).replace("\n", "\r\n")
+    assert json.loads(trim_result("\ufeff" + rows, 200).split("\n")[0])[-1] == 4999
