@@ -33,9 +33,9 @@ class Workload:
         self._named: dict[tuple[str, str], Any] = {("", ""): document}
         self._dynamic: defaultdict[str, list[Any]] = defaultdict(list)
         self._spreads: dict[int, Applied] = {}
-        self._sizes: dict[int, float] = {}
+        self._spread_entries = 0
         self._index(document, "")
-        self._is_small = self._root not in self._schemas or self._unfolded_size(self._root) <= MAX_BRANCHES
+        self._is_small = self._root not in self._schemas or self._unfolds_to_little()
 
     def checks_for(self, value: Any) -> float:
         """At most how often a subschema meets a part of the value. 0 for a schema too small to need counting."""
@@ -49,15 +49,16 @@ class Workload:
                 for each, count in spread.items():
                     applied[each] += count * times
             checks += applied.total()
-            parts = list(value.items() if isinstance(value, dict) else enumerate(_items(value)))
-            if (steps := steps + len(parts) * len(applied)) > MAX_COUNTING_STEPS:
-                return math.inf
-            for key, part in parts:
+            for key, part in value.items() if isinstance(value, dict) else enumerate(_items(value)):
                 inner: Applied = Counter()
                 for schema, times in applied.items():
                     for subschema in _for_part(self._schemas[schema][0], key):
                         inner[id(subschema)] += times
                 waiting += [(part, inner)] if inner else []
+                if (steps := steps + len(applied) + len(inner)) > MAX_COUNTING_STEPS:
+                    break
+            if steps > MAX_COUNTING_STEPS:
+                return math.inf
         return checks
 
     def _index(self, value: Any, base: str) -> None:
@@ -80,8 +81,10 @@ class Workload:
         anchor, *steps = unquote(fragment).split("/")
         target = self._named.get((urljoin(base, address), anchor))
         for step in steps:
-            by_index = {str(index): item for index, item in enumerate(_items(target))}
-            target = (by_index or _fields(target)).get(step.replace("~1", "/").replace("~0", "~"))
+            if isinstance(target, list) and step.isdecimal() and int(step) < len(target):
+                target = target[int(step)]
+            else:
+                target = _fields(target).get(step.replace("~1", "/").replace("~0", "~"))
         if target is None and not address.startswith(("http://json-schema.org/", "https://json-schema.org/")):
             raise ValueError(f"its reference {reference} is to nothing in this document")
         others = self._dynamic.get(anchor, []) if keyword != "$ref" else []
@@ -102,17 +105,24 @@ class Workload:
                 if spread.total() > MAX_BRANCHES:
                     raise ValueError(f"more than {MAX_BRANCHES} of its subschemas apply to one value")
             self._spreads[key] = spread
+            self._spread_entries += len(spread)
+            if self._spread_entries > MAX_COUNTING_STEPS:
+                raise ValueError(f"its references lead to more than {MAX_COUNTING_STEPS} subschemas")
         return self._spreads[key]
 
-    def _unfolded_size(self, key: int) -> float:
-        """The number of subschemas if every reference were written out: infinite for a schema that recurs."""
-        if key not in self._sizes:
-            self._sizes[key], size = math.inf, 0.0
-            for each, times in self._spread(key).items():
-                parts = _for_part(self._schemas[each][0], None)
-                size += times * (1 + sum(self._unfolded_size(id(part)) for part in parts))
-            self._sizes[key] = size
-        return self._sizes[key]
+    def _unfolds_to_little(self) -> bool:
+        """Whether it would stay small with every reference written out. It visits every subschema, for its errors."""
+        size, seen, waiting = 0, set[int](), [(self._root, 1)]
+        while waiting:
+            key, times = waiting.pop()
+            for each, count in self._spread(key).items():
+                size += times * count
+                if size <= MAX_BRANCHES or each not in seen:
+                    seen.add(each)
+                    parts = [(id(part), times * count) for part in _for_part(self._schemas[each][0], None)]
+                    waiting += parts
+                    size += len(parts)
+        return size <= MAX_BRANCHES
 
 
 def _for_part(schema: dict[str, Any], key: str | int | None) -> Iterator[dict[str, Any]]:

@@ -104,3 +104,9 @@ def test_a_schema_that_recurs_without_multiplying_takes_deep_and_wide_values():
 )
 def test_a_schema_that_names_no_draft_is_read_by_the_one_that_it_fits(schema, good, bad):
     assert not problems(schema, good) and problems(schema, bad)
+
+
+def test_many_references_to_a_wide_union_are_refused():
+    union = {"anyOf": [{"const": n} for n in range(2000)]}
+    with pytest.raises(UnusableSchema, match="references lead to more"):
+        Schema({"$defs": {"u": union}, "properties": {str(n): {"$ref": "#/$defs/u"} for n in range(2000)}})
