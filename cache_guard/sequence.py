@@ -52,7 +52,7 @@ class Sequence(Generic[Label]):
             diagnosis = inspection.diagnosis
         if diagnosis.status is Status.NEW:
             diagnosis = self._guard.first_turn(reading, scope=scope)
-            earlier = candidates[0] if diagnosis.mutation else None
+            earlier = max(candidates, key=lambda turn: _likeness(reading, turn)) if diagnosis.mutation else None
         self._turns.append(_Turn(label, scope, reading.fingerprint(), generated))
         return Finding(diagnosis, reading, earlier.label if earlier else None)
 
@@ -69,3 +69,10 @@ def _kinship(reading: Reading, generated: set[str], turn: _Turn[Label]) -> tuple
         return ()
     same_head = reading.system.equals(then.system) + reading.tools.equals(then.tools) + (reading.model == then.model)
     return echoed, shared, same_head
+
+
+def _likeness(reading: Reading, turn: _Turn[Label]) -> tuple[bool, bool, bool]:
+    """Other agents' requests may lie between two one-shot calls of one kind."""
+    then = turn.fingerprint
+    similar_size = reading.size / 2 < then.size < reading.size * 2
+    return reading.model == then.model, reading.tools.equals(then.tools), similar_size

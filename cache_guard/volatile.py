@@ -15,10 +15,12 @@ _MONTH = (
     r"|Nov(?:ember)?|Dec(?:ember)?|января|февраля|марта|апреля|мая|июня|июля|августа|сентября|октября|ноября|декабря)"
 )
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?: ?[AaPp][Mm]\b)?(?:Z| ?[+-]\d\d:?\d\d)?"
+_GAP = "(?: |\u202f)"  # JavaScript and Java put the narrow one before AM and PM
+_CLOCK = rf"\d\d?:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?(?:{_GAP}?[AaPp][Mm]\b)?(?:Z| ?[+-]\d\d:?\d\d)?"
 _DATE = (
     rf"{_WEEKDAY}(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d/\d\d/\d\d"
-    rf"|{_MONTH}\.?  ?{_DAY}(?:,? \d{{4}})?|{_DAY} {_MONTH},? \d{{4}})"
+    rf"|{_MONTH}\.?  ?{_DAY}(?:,? \d{{4}})?|{_DAY} {_MONTH},? \d{{4}}"
+    r"|\d{4}(?:年|년) ?\d\d?(?:月|월) ?\d\d?)"
 )
 _EPOCH = r"(?:1[5-9]|2[0-1])\d{8}(?:\d{3}|\d{6}|\d{9})?(?:\.\d{1,9})?"
 _TIMESTAMP = rf"{_DATE}(?:(?:T|,? |,? at ){_CLOCK})?|{_CLOCK}|20\d{{6}}[T_-]\d{{6}}Z?|{_EPOCH}"

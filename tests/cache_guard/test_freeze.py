@@ -1,3 +1,5 @@
+import pytest
+
 from cache_guard.freeze import freeze
 
 
@@ -23,3 +25,15 @@ def test_a_billing_line_is_never_frozen():
     first = freeze(["x-anthropic-billing-header: cch=a3f9c2d1;", "It is 10:00."], None)
     second = freeze(["x-anthropic-billing-header: cch=77be01fa;", "It is 10:05."], first.frozen)
     assert second.texts == ["x-anthropic-billing-header: cch=77be01fa;", "It is 10:00."]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("12/26/2026, 11:59:58\u202fAM", "12/26/2026, 12:00:03\u202fPM"),
+        ("今天是2026年12月31日。", "今天是2027年1月1日。"),
+        ("2026년 12월 31일", "2027년 1월 1일"),
+    ],
+)
+def test_times_as_locales_write_them_are_frozen(first, later):
+    assert freeze([later], freeze([first], None).frozen).texts == [first]

@@ -105,3 +105,9 @@ def test_a_bad_file_is_named_with_its_fault(check, content, complaint):
     status, report = check(content)
     assert status == 1
     assert complaint in report
+
+
+def test_a_one_shot_call_is_compared_with_its_own_kind(check):
+    first, second = (body("chat", 0, f"It is 10:0{n}. {HANDBOOK}", tools="") for n in range(2))
+    _, report = check([first, body("chat", 0, tools=""), body("chat", 0, HANDBOOK), second])
+    assert "(against line 1)\n  - It is 10:00." in report
