@@ -110,3 +110,12 @@ def test_many_references_to_a_wide_union_are_refused():
     union = {"anyOf": [{"const": n} for n in range(2000)]}
     with pytest.raises(UnusableSchema, match="references lead to more"):
         Schema({"$defs": {"u": union}, "properties": {str(n): {"$ref": "#/$defs/u"} for n in range(2000)}})
+
+
+@pytest.mark.parametrize("union", ["anyOf", "oneOf"])
+def test_a_tagged_union_names_the_bound_of_the_alternative_that_was_meant(union):
+    kinds = [{"properties": {"legs": {"type": "integer", "maximum": 4}, "kind": {"const": kind}}} for kind in "ab"]
+    assert problems({union: kinds}, '{"legs": 5, "kind": "b"}') == [
+        "$.legs: the value is greater than the maximum of 4"
+    ]
+    assert 'not of type "integer"' in problems({union: kinds}, '{"legs": "4", "kind": "b"}')[0]
