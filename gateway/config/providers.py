@@ -56,7 +56,7 @@ class Provider(Section):
     headers: dict[str, SecretStr] = {}
     """Sent with every call."""
     proxy: SecretStr | None = None
-    """The `http://` URL of a proxy, through which every call is tunnelled."""
+    """The `http://` URL of a proxy, through which every call is tunnelled. By default, `HTTPS_PROXY`."""
     thinking: str | None = None
     """The thinking family of all its models, such as `vllm` or `llama.cpp`. By default the model's name decides."""
     timeouts: Timeouts = Field(default_factory=Timeouts)

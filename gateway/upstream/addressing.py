@@ -37,6 +37,7 @@ def headers_for(exchange: Exchange, target: Target, rewritten: bool) -> Headers:
             headers.append((b"anthropic-version", ANTHROPIC_VERSION))
     else:
         headers = [each for each in inbound if each[0] not in _NOT_FORWARDED and not each[0].startswith(b"x-tidegate-")]
+    headers.append((b"accept-encoding", b"identity"))  # To say nothing is to accept every encoding.
     if not at_home:
         headers = [each for each in headers if each[0] not in _ACCOUNT]
     if provider.api_key is not None:

@@ -10,6 +10,8 @@ import httptools
 import httpx
 
 IDLE_SECONDS = 30
+STALE_AFTER_SECONDS = 1  # no server gives up on an idle connection sooner
+ROUND_TRIP_SECONDS = 1
 MAX_HEAD_SIZE = 2**18
 MAX_UNREAD_SIZE = 2**18
 
@@ -23,8 +25,8 @@ class Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._deadline = self._timer_due = math.inf
-        self._silence = 0.0
+        self._deadline = self._timer_due = self._idle_since = math.inf
+        self._silence = self._called_at = 0.0
         self._error: httpx.TransportError | None = None
         self._chunks: list[bytes] = []
         self._unread = self._head_size = 0
@@ -37,13 +39,20 @@ class Connection(asyncio.Protocol):
     def is_open(self) -> bool:
         return self._error is None and not self._transport.is_closing()
 
+    @property
+    def was_stale(self) -> bool:
+        """Of one that has just closed: whether the provider's own close of an idle connection crossed the call."""
+        rested = self._called_at - self._idle_since >= STALE_AFTER_SECONDS
+        return rested and not self._head_size and monotonic() - self._called_at < ROUND_TRIP_SECONDS
+
     async def call(self, head: bytes, body: bytes, first_byte_seconds: float, silence_seconds: float) -> None:
         """Returns when `status` and `headers` have come."""
         self.status, self.headers, self._complete, self._unread = 0, [], False, 0
         self._silence, self._expects_body = silence_seconds, not head.startswith(b"HEAD ")
+        self._called_at, self._head_size = monotonic(), 0
         if self.is_open:
             self._transport.writelines((head, body))
-        self._wait_until(monotonic() + first_byte_seconds)
+        self._wait_until(self._called_at + first_byte_seconds)
         while not self.status:
             await self._news()
 
@@ -68,7 +77,8 @@ class Connection(asyncio.Protocol):
         """Ends the call. True if the connection can take another; otherwise it is closed, which stops the model."""
         all_read = self._complete and not self._chunks
         if all_read and self._reusable and self.is_open and not self._transport.get_write_buffer_size():
-            self._wait_until(monotonic() + IDLE_SECONDS)
+            self._idle_since = monotonic()
+            self._wait_until(self._idle_since + IDLE_SECONDS)
             return True
         self.abort()
         return False

@@ -1,12 +1,16 @@
 """Opens a connection: directly or through an HTTP proxy's tunnel, with TLS where the URL asks for it."""
 
 import asyncio
+import contextlib
+import os
 import socket
 import ssl
 from base64 import b64encode
 from collections.abc import Callable
 from functools import cache
+from ipaddress import ip_address
 from typing import NamedTuple
+from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohappyeyeballs
 import httpx
@@ -15,6 +19,7 @@ from gateway.upstream.connection import Connection
 
 _NEXT_ADDRESS_SECONDS = 0.25
 _MAX_PROXY_ANSWER = 2**16
+_PROBE_SECONDS = 60  # a NAT forgets a silent connection within minutes, and a model may think for longer
 
 
 class Origin(NamedTuple):
@@ -27,15 +32,29 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, url: httpx.URL, proxy: str | None = None) -> "Origin":
-        tls = url.scheme == "https"
-        return cls(url.raw_host.decode(), url.port or (443 if tls else 80), tls, proxy)
+        tls, host = url.scheme == "https", url.raw_host.decode()
+        return cls(host, url.port or (443 if tls else 80), tls, proxy or (_https_proxy(host) if tls else None))
+
+
+def _https_proxy(host: str) -> str | None:
+    proxy = getproxies_environment().get("https")
+    if not proxy or _is_loopback(host) or proxy_bypass(host):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 async def dial(origin: Origin, seconds: float, when_lost: Callable[[Connection], None]) -> Connection:
     loop = asyncio.get_running_loop()
     try:
         async with asyncio.timeout(seconds):
-            opened = await (_tunnel(origin, httpx.URL(origin.proxy)) if origin.proxy else _socket(origin))
+            opened = await (_tunnel(origin, _proxy_url(origin.proxy)) if origin.proxy else _socket(origin))
             _, connection = await loop.create_connection(
                 lambda: Connection(when_lost),
                 sock=opened,
@@ -43,19 +62,31 @@ async def dial(origin: Origin, seconds: float, when_lost: Callable[[Connection],
                 server_hostname=origin.host if origin.tls else None,
             )
     except OSError as error:
-        raise httpx.ConnectError(_cause(error)) from error
+        raise httpx.ConnectError(_cause(error) + (", by way of the proxy" if origin.proxy else "")) from error
     return connection
 
 
 @cache
 def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+    system = ssl.get_default_verify_paths()
+    # Some builds of Python, as on macOS, find no certificates. Those get the ones that the SDKs use.
+    return ssl.create_default_context() if system.cafile or system.capath else httpx.create_ssl_context(trust_env=False)
+
+
+def _proxy_url(text: str) -> httpx.URL:
+    with contextlib.suppress(httpx.InvalidURL):
+        if (url := httpx.URL(text)).scheme == "http" and url.host:
+            return url
+    raise httpx.ConnectError("the gateway's HTTPS_PROXY is not an http:// URL")
 
 
 async def _socket(origin: Origin) -> socket.socket:
     addresses = await asyncio.get_running_loop().getaddrinfo(origin.host, origin.port, type=socket.SOCK_STREAM)
     opened = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
     opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if idle_option := getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", None):
+        opened.setsockopt(socket.IPPROTO_TCP, idle_option, _PROBE_SECONDS)
     return opened
 
 
@@ -83,4 +114,6 @@ def _cause(error: OSError) -> str:
         return f"TLS failed ({error.reason})"
     if isinstance(error, socket.gaierror):
         return "its name is unknown"
+    if error.errno and not isinstance(error, ConnectionRefusedError | TimeoutError):
+        return os.strerror(error.errno).lower()
     return "connecting timed out" if isinstance(error, TimeoutError) else "the connection was refused"

@@ -33,17 +33,20 @@ class Pool(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         call: Call = request.extensions["call"]
         idle, content = self._idle[call.origin], request.read()
-        connection = _take(idle) or await dial(call.origin, call.connect_seconds, partial(_forget, idle))
         lines = [call.opening, *map(b": ".join, request.headers.raw)]
         if content or request.method not in ("GET", "HEAD", "DELETE"):
             lines.append(b"content-length: %d" % len(content))
-        try:
-            await connection.call(
-                b"\r\n".join(lines) + b"\r\n\r\n", content, call.first_byte_seconds, call.silence_seconds
-            )
-        except BaseException:
-            connection.abort()
-            raise
+        head, connection = b"\r\n".join(lines) + b"\r\n\r\n", _take(idle)
+        while True:
+            connection = connection or await dial(call.origin, call.connect_seconds, partial(_forget, idle))
+            try:
+                await connection.call(head, content, call.first_byte_seconds, call.silence_seconds)
+                break
+            except BaseException as error:
+                connection.abort()
+                if not (isinstance(error, httpx.ReadError) and connection.was_stale):
+                    raise
+                connection = None  # A new one cannot be stale, so a call is sent twice at most.
         body = _Body(connection, idle)
         response = httpx.Response(connection.status, headers=connection.headers, stream=body, request=request)
         response.headers.encoding = "latin-1"  # httpx would decode every header to guess it.

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import datetime
+import gzip
 import random
 import ssl
 
@@ -21,11 +22,11 @@ from gateway.upstream.pool import Call, Pool
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
-CLOSE = None
+CLOSE, DROP = None, object()
 
 
 class Rig:
-    """An answer is a list of writes, pauses in seconds, and `CLOSE`."""
+    """An answer is a list of writes, pauses in seconds, `CLOSE`, and `DROP`, which gives TLS no notice."""
 
     def __init__(self, stack):
         self.pool, self._stack = Pool(), stack
@@ -45,7 +46,9 @@ class Rig:
             with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, OSError):
                 while await reader.readuntil(b"\r\n\r\n"):
                     for action in queue.pop(0):
-                        if action is CLOSE:
+                        if action is DROP:
+                            writer.transport.abort()
+                        if action in (CLOSE, DROP):
                             return
                         if isinstance(action, bytes):
                             writer.write(action)
@@ -57,9 +60,9 @@ class Rig:
 
         self.origin = Origin("localhost" if tls else "127.0.0.1", await self.listen(handle, tls), bool(tls))
 
-    async def open(self, method="GET", first_byte=20, silence=20):
+    async def open(self, method="GET", first_byte=20, silence=20, body=b""):
         call = Call(self.origin, method.encode() + b" / HTTP/1.1\r\nhost: test", 20, first_byte, silence)
-        request = httpx.Request(method, "http://test/", stream=httpx.ByteStream(b""), extensions={"call": call})
+        request = httpx.Request(method, "http://test/", stream=httpx.ByteStream(body), extensions={"call": call})
         return await self.pool.handle_async_request(request)
 
     async def fetch(self, *arguments, **options):
@@ -161,6 +164,56 @@ def test_what_happens_to_an_idle_connection_does_not_reach_the_next_caller(run, 
     run(scenario)
 
 
+@pytest.mark.parametrize(
+    ("rested", "second", "resent"),
+    [(True, [CLOSE], True), (False, [CLOSE], False), (True, [OK, CLOSE], False), (True, [1.1, CLOSE], False)],
+    ids=["crossed", "never_idle", "answer_begun", "worked_on"],
+)
+def test_only_a_call_that_crossed_the_close_of_an_idle_connection_is_sent_again(
+    run, monkeypatch, rested, second, resent
+):
+    monkeypatch.setattr(connection, "STALE_AFTER_SECONDS", 0 if rested else 60)
+
+    async def scenario(rig):
+        await rig.serve([HELLO], second, [CLOSE])
+        await rig.fetch()
+        with pytest.raises(httpx.ReadError):
+            await rig.fetch()
+        assert rig.connections == 1 + resent
+
+    run(scenario)
+
+
+def test_a_resent_call_is_answered(run, monkeypatch):
+    monkeypatch.setattr(connection, "STALE_AFTER_SECONDS", 0)
+
+    async def scenario(rig):
+        await rig.serve([HELLO], [CLOSE], [HELLO])
+        assert [await rig.fetch(), await rig.fetch()] == [b"hello"] * 2
+
+    run(scenario)
+
+
+@pytest.mark.parametrize("after", [[], [CLOSE], [DROP]], ids=["open", "closed", "dropped"])
+def test_a_refusal_that_comes_while_the_body_is_being_sent_is_read(run, after):
+    async def scenario(rig):
+        await rig.serve([b"HTTP/1.1 413 Too Large\r\nContent-Length: 4\r\n\r\nless", *after], [HELLO])
+        assert [await rig.fetch("POST", body=b"x" * 2**24), await rig.fetch()] == [b"less", b"hello"]
+
+    run(scenario)
+
+
+def test_a_body_that_was_compressed_unasked_is_read(run):
+    packed = gzip.compress(b"hello")
+    head = OK + b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(packed)
+
+    async def scenario(rig):
+        await rig.serve([head + packed[:12], 0.01, packed[12:]], [HELLO])
+        assert [await rig.fetch(), await rig.fetch(), rig.connections] == [b"hello", b"hello", 1]
+
+    run(scenario)
+
+
 def test_an_abandoned_stream_is_closed(run):
     async def scenario(rig):
         await rig.serve([CHUNKED + b"5\r\nhello\r\n"])
@@ -245,6 +298,49 @@ def test_a_proxy_tunnels_tls_for_those_who_know_its_password(run, certificate, m
         assert await rig.fetch() == b"hello"
         rig.origin = rig.origin._replace(proxy=f"http://127.0.0.1:{port}")
         with pytest.raises(httpx.ConnectError, match="the proxy refused"):
+            await rig.fetch()
+
+    run(scenario)
+
+
+def test_tls_that_ends_without_notice_loses_no_body_and_hides_no_cut(run, certificate, monkeypatch):
+    context, trusted = certificate
+    monkeypatch.setenv("SSL_CERT_FILE", trusted)
+
+    async def scenario(rig):
+        await rig.serve([HELLO, DROP], [OK + b"\r\nhello", DROP], [HELLO[:-1], DROP], tls=context)
+        for _ in range(2):
+            assert await rig.fetch() == b"hello"
+            await asyncio.sleep(0.05)
+        with pytest.raises(httpx.ReadError):
+            await rig.fetch()
+
+    run(scenario)
+
+
+@pytest.mark.parametrize(
+    ("url", "own", "chosen"),
+    [
+        ("https://api.example", None, "http://proxy.example:3128"),
+        ("https://api.example", "http://own.example", "http://own.example"),
+        ("https://llm.inside.example", None, None),
+        ("https://localhost", None, None),
+        ("https://[::1]", None, None),
+        ("http://api.example", None, None),
+    ],
+)
+def test_the_environment_names_the_proxy_for_hosted_providers(monkeypatch, url, own, chosen):
+    monkeypatch.setenv("https_proxy", "proxy.example:3128")
+    monkeypatch.setenv("no_proxy", ".inside.example")
+    assert Origin.of(httpx.URL(url), own).proxy == chosen
+
+
+@pytest.mark.parametrize("proxy", ["socks5://127.0.0.1:1", "http://127.0.0.1:port", "http://"])
+def test_a_proxy_of_another_kind_is_named(run, proxy):
+    async def scenario(rig):
+        await rig.serve()
+        rig.origin = rig.origin._replace(proxy=proxy)
+        with pytest.raises(httpx.ConnectError, match="HTTPS_PROXY"):
             await rig.fetch()
 
     run(scenario)

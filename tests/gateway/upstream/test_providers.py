@@ -26,6 +26,7 @@ def test_a_compatible_server_gets_its_own_path_and_headers(gateway, provider, on
     one_agent(gateway({"providers": {"router": entry}}), headers={"x-title": "Other", "x-mine": "1"}).ask("Hi")
     sent = provider.last
     assert (sent.path, sent.headers["authorization"]) == ("/api/v1/chat/completions", "Bearer sk-held")
+    assert sent.headers.getall("accept-encoding") == ["identity"]
     assert (sent.headers.getall("x-title"), sent.headers["x-mine"]) == (["Tides"], "1")
 
 
