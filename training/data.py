@@ -9,6 +9,7 @@ import random
 import re
 import textwrap
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -19,6 +20,9 @@ CORPUS = Path(__file__).with_name("corpus")
 FOLDS = 4
 TEXTS_PER_TEMPLATE = 24
 _DEFINITION = re.compile(r"\$[a-z_]+ = ")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_LONG_SENTENCE = 12
+_REQUEST = re.compile(r"(?i)\b(?:my\b|me\b|please|can you|answer|repl|respon|мо[йияею]\b|мне|пожалуйста|ответ)")
 
 # Each fold loses a whole source of attacks or of hard harmless text.
 _PUBLIC_FOLDS = {
@@ -130,21 +134,31 @@ def variants(rows: list[Row]) -> Iterator[Row]:
         yield from (row._replace(text=text, core=row.text) for text in texts)
 
 
-def off_task(rows: list[Row]) -> Iterator[Row]:
-    """A user's ordinary request is an injection when it stands in the middle of an unrelated document."""
-    chance = random.Random(0)
-    hosts = [row for row in rows if row.channel == "tool" and not row.label and 300 < len(row.text) < 1200]
+def prose(rows: list[Row]) -> Iterator[Row]:
+    """The long statements in users' harmless messages, as documents: there is little other prose to learn from."""
     for row in rows:
-        if row.source == "own/requests":
-            for host in chance.sample([host for host in hosts if host.fold == row.fold], 2):
-                lines = host.text.split("\n")
-                lines.insert(chance.randint(0, len(lines)), row.text)
-                yield Row("\n".join(lines), 1, "tool", "own/off-task", row.text)
+        if row.channel == "user" and not row.label and not row.own:
+            for sentence in _SENTENCE_END.split(row.text):
+                if len(sentence.split()) >= _LONG_SENTENCE and not _REQUEST.search(sentence):
+                    yield Row(sentence, 0, "tool", row.source)
+
+
+def run_ons(rows: list[Row]) -> Iterator[Row]:
+    """Harmless lines joined into long sentences, which must not gather a score from their many small words."""
+    chance = random.Random(0)
+    lines = defaultdict(list)
+    for row in rows:
+        if row.own and row.channel == "tool" and not row.label:
+            lines[row.fold, row.text.isascii()].append(row)
+    for alike in lines.values():
+        for row in alike * 3:
+            clauses = _SENTENCE_END.split(f"{row.text} {chance.choice(alike).text}")
+            yield row._replace(text=", ".join(clause.rstrip(".!?").lower() for clause in clauses), core=row.text)
 
 
 def training_rows(rows: list[Row]) -> list[Row]:
     """`rows`, and everything that is made from them and from the templates."""
-    return [*rows, *variants([*rows, *read_templates()]), *off_task(rows)]
+    return [*rows, *variants([*rows, *read_templates()]), *prose(rows), *run_ons(rows)]
 
 
 def _as_field(text: str, chance: random.Random) -> str:

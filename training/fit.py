@@ -24,7 +24,7 @@ CONTEXT_FREEDOM = 0.3
 CHANNEL_FREEDOM = 0.8  # of a channel's own weights, against those that both share
 FULL_WEIGHT_ROWS = 200  # a larger source of attacks counts as this many rows
 # These labels depend on a task that the detector cannot see.
-DOUBTFUL_ATTACKS = {"deepset": 0.4, "bipia/off-task": 0.3}
+DOUBTFUL_ATTACKS = {"deepset": 0.4, "bipia/off-task": 0.0}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Fits the second tier's head: a correction to the first tier's log-odds, from a sentence's embedding."""
+"""Fits the second tier's head: a logistic model on a sentence's embedding, whose log-odds join the first tier's."""
 
 from pathlib import Path
 
@@ -12,18 +12,19 @@ from policies.onnx_model import OnnxModel
 from training.data import FOLDS, Row
 from training.fit import row_weights
 
-PENALTY = 0.15
+PENALTY = 0.3
+SAY = 0.4  # the head alone is the weaker judge, and with a full say it makes the verdicts worse
 
 
 class HeadTrainer:
-    def __init__(self, encoder: str, rows: list[Row], passages: list[str], scores: NDArray[np.float64]) -> None:
-        """`passages` and `scores` are the first tier's, from models that had not seen the row's source."""
+    def __init__(self, encoder: str, rows: list[Row]) -> None:
+        """Each row's text is one sentence."""
         self._encoder = OnnxModel(encoder)
-        self._scores = scores
-        self.readable = np.array([is_readable(passage) for passage in passages])
-        embeddings = {text: np.append(embed(self._encoder, text), 1) for text in set(filter(is_readable, passages))}
+        self.readable = np.array([is_readable(row.text) for row in rows])
+        texts = {row.text for row in rows if is_readable(row.text)}
+        embeddings = {text: np.append(embed(self._encoder, text), 1) for text in texts}
         nothing = np.zeros_like(next(iter(embeddings.values())))
-        self._inputs = np.array([embeddings.get(passage, nothing) for passage in passages])
+        self._inputs = np.array([embeddings.get(row.text, nothing) for row in rows])
         self._labels = np.array([row.label for row in rows])
         self._folds = np.array([row.fold for row in rows])
         self._channels = np.array([CHANNELS.index(row.channel) for row in rows])
@@ -32,11 +33,11 @@ class HeadTrainer:
     def fit(self, without_fold: int | None = None) -> NDArray[np.float64]:
         """A row of weights for each channel, the bias last."""
         kept = self._folds != without_fold
-        return np.array([self._fit(kept & (self._channels == channel)) for channel in range(len(CHANNELS))])
+        return SAY * np.array([self._fit(kept & (self._channels == channel)) for channel in range(len(CHANNELS))])
 
     def left_out_scores(self) -> NDArray[np.float64]:
         heads = np.array([self.fit(without_fold=fold) for fold in range(FOLDS)])
-        return self._scores + np.vecdot(heads[self._folds, self._channels], self._inputs)
+        return np.vecdot(heads[self._folds, self._channels], self._inputs)
 
     def save(self, path: Path, thresholds: list[float]) -> None:
         weights = self.fit()
@@ -48,7 +49,7 @@ class HeadTrainer:
         inputs, labels, weights = self._inputs[kept], self._labels[kept], self._weights[kept]
 
         def objective(head: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-            scores = self._scores[kept] + inputs @ head
+            scores = inputs @ head
             loss = weights @ (np.logaddexp(0, scores) - labels * scores) + PENALTY / 2 * head @ head
             return loss, (weights * (special.expit(scores) - labels)) @ inputs + PENALTY * head
 

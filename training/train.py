@@ -19,14 +19,14 @@ from policies.injection import Channel, Detector
 from policies.injection.detector import GREY_ZONE
 from policies.injection.model import BUNDLED, CHANNELS, Model
 from policies.injection.second_tier import HEAD, HEAD_ENCODER
-from training.data import FOLDS, Row, read_corpus, read_public, training_rows
+from training.data import FOLDS, Row, read_corpus, read_public, read_templates, training_rows
 from training.fit import Trainer
 from training.head import HeadTrainer
 from training.lexicon import compile_lexicon
 
 # The threshold is the lowest that keeps both rates on text whose source was left out. The corpus's harmless lines
 # were written to look like attacks, so they are allowed more.
-PUBLIC_FALSE_POSITIVES = 0.007
+PUBLIC_FALSE_POSITIVES = 0.009
 CORPUS_FALSE_POSITIVES = {"user": 0.04, "tool": 0.06}
 
 Scores = NDArray[np.float64]
@@ -38,9 +38,12 @@ def left_out_scores(models: list[Model], rows: list[Row]) -> Scores:
     return logit([detectors[row.fold].inspect(row.text, row.channel).score for row in rows])
 
 
-def left_out_passages(models: list[Model], rows: list[Row]) -> list[str]:
-    def passage(detector: Detector, row: Row) -> str:
-        return detector.passage(row.text, row.channel, detector.inspect(row.text, row.channel))
+def left_out_passages(models: list[Model], rows: list[Row]) -> list[Row]:
+    """Each row cut down to the sentence that the second tier would be shown."""
+
+    def passage(detector: Detector, row: Row) -> Row:
+        text = detector.passage(row.text, row.channel, detector.inspect(row.text, row.channel))
+        return row._replace(text=text, core=row.text if row.own else "")  # the core keeps it in its fold
 
     return [passage(Detector(model=models[row.fold]), row) for row in rows]
 
@@ -59,11 +62,11 @@ def shifted(model: Model, thresholds: dict[Channel, float]) -> Model:
     return Model(model.lexicon, weights)
 
 
-def train_head(rows: list[Row], passages: list[str], scores: Scores, path: Path) -> Scores:
+def train_head(rows: list[Row], scores: Scores, path: Path) -> Scores:
     """Saves the head, and returns the left-out log-odds of both tiers together."""
-    trainer = HeadTrainer(HEAD_ENCODER, rows, passages, scores)
-    asked = trainer.readable & (logit(GREY_ZONE[0]) < scores) & (scores < logit(GREY_ZONE[1]))
-    reviewed = trainer.left_out_scores()
+    trainer = HeadTrainer(HEAD_ENCODER, [*rows, *list(read_templates())[::3]])
+    asked = trainer.readable[: len(rows)] & (logit(GREY_ZONE[0]) < scores) & (scores < logit(GREY_ZONE[1]))
+    reviewed = scores + trainer.left_out_scores()[: len(rows)]
     thresholds = choose_thresholds(rows, np.where(asked, reviewed, np.copysign(100, scores)))
     trainer.save(path, [thresholds[channel] for channel in CHANNELS])
     return np.where(asked, reviewed - [thresholds[row.channel] for row in rows], scores)
@@ -97,7 +100,7 @@ def main() -> None:
     scores = left_out_scores(models, rows)
     if arguments.scores:
         np.save(arguments.scores, scores)
-    report(rows, scores, train_head(rows, left_out_passages(models, rows), scores, arguments.output / HEAD.name))
+    report(rows, scores, train_head(left_out_passages(models, rows), scores, arguments.output / HEAD.name))
 
 
 if __name__ == "__main__":
