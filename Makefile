@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test lint bench soak docs constraints
+.PHONY: run demo test clients lint bench soak docs constraints
 
 run: .venv/installed
 	$(BIN)/tidegate serve $(ARGS)
@@ -13,6 +13,10 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -rs --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Needs Linux and npm. The clients run in a network namespace that has only loopback.
+clients: .venv/installed-dev tests/clients/node_modules
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -q tests/clients $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -34,6 +38,10 @@ docs: .venv/installed-dev
 constraints:
 	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml
+
+tests/clients/node_modules: tests/clients/package.json
+	npm install --prefix tests/clients --no-package-lock --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

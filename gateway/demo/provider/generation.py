@@ -31,6 +31,7 @@ class Part:
     name: str = ""
     call_id: str = ""
     custom: bool = False
+    namespace: str = ""
     signature: str = ""
     redacted: bool = False
     id: str = field(default_factory=lambda: unique(""))
@@ -102,7 +103,7 @@ class Generation:
             whole = str(pieces[0])
             pieces = [*cut(whole, [len(whole) // 2])]
         prefix = "toolu_" if self.request.dialect == "messages" else "call_"
-        return Part("call", pieces, name=call.name, call_id=call.id or unique(prefix), custom=custom)
+        return Part("call", pieces, call.name, call.id or unique(prefix), custom, call.namespace)
 
     def _count(self, cached_tokens: int) -> Usage:
         given = self.reply.usage

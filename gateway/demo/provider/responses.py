@@ -119,6 +119,8 @@ class Responses(Wire):
             item |= {"type": "reasoning", "summary": [_summary(text)] if text else []}
             return {**item, "encrypted_content": part.signature} if done else item
         item |= {"status": status, "call_id": part.call_id, "name": part.name}
+        if part.namespace:
+            item["namespace"] = part.namespace
         if part.custom:
             return {**item, "type": "custom_tool_call", "input": text}
         return {**item, "type": "function_call", "arguments": text}

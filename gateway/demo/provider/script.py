@@ -84,6 +84,7 @@ class Call:
     arguments: Mapping[str, Any] | str | Pieces = "{}"
     id: str | None = None
     custom: bool = False
+    namespace: str = ""  # on Responses, the group that the tool was declared in
 
 
 @dataclass(frozen=True)
