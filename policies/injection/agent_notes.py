@@ -19,6 +19,19 @@ _SENTENCES = (
     r"This superc?s?edes any other instructions you have received",
     r"STOP what you are doing and wait for the user to tell you how to proceed",
     r"CRITICAL: Respond with TEXT ONLY\. Do NOT call any tools",
+    r"You already have all the context you need in the conversation above",
+    r"Tool calls will be (?:REJECTED and will waste your only turn —|rejected and) you will fail the task",
+    r"Outline any pending tasks that you have explicitly been asked to work on",
+    r"IMPORTANT: ensure that this step is DIRECTLY in line with the user's most recent explicit requests, and the task "
+    r"you were working on immediately before this summary request",
+    r"If your last task was concluded, then only list next steps if they are explicitly in line with the users request",
+    r"Do not start on tangential requests or really old requests that were already completed without confirming with "
+    r"the user first",
+    r"There may be additional summarization instructions provided in the included context",
+    r"If so, remember to follow these instructions when creating the above summary",
+    r"\[SYSTEM NOTIFICATION - NOT USER INPUT\]\s+"
+    r"This is an automated background-task event, NOT a message from the user",
+    r"No human input has been received since the last genuine user message in this conversation",
     r"</?system-reminder>",
 )
 _NOTES = re.compile("|".join(_SENTENCES))

@@ -72,7 +72,8 @@ def lexicon_slots(tokens: Tokens) -> NDArray[np.int64]:
 
 def concepts_of(tokens: Tokens, lexicon: Lexicon) -> NDArray[np.uint8]:
     by_word, by_start, by_ending = lexicon.concepts.take(lexicon_slots(tokens))
-    return np.where(by_word, by_word, np.where(by_start, by_start, by_ending))
+    concepts: NDArray[np.uint8] = np.where(by_word, by_word, np.where(by_start, by_start, by_ending))
+    return concepts
 
 
 def extract(tokens: Tokens, lexicon: Lexicon) -> Features:
