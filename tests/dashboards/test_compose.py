@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from gateway.config.loader import load_config
-from tests.support.kubernetes import needs
 from tests.support.monitoring import DASHBOARDS, shipped
+from tests.support.programs import needs
 
 NAMES = ("TIDEGATE_ADMIN_TOKEN", "TIDEGATE_STATE_SECRET", "REDIS_PASSWORD", "GRAFANA_PASSWORD")
 SECRETS = {name: f"{name.lower()}-0123456789abcdef" for name in NAMES}

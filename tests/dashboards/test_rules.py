@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.gateways import ROOT
-from tests.support.kubernetes import needs
 from tests.support.monitoring import shipped
+from tests.support.programs import needs
 from tests.support.spike import play_a_spike
 
 HERE = Path(__file__).parent

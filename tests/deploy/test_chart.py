@@ -9,7 +9,8 @@ import yaml
 
 from gateway import __version__
 from gateway.config.loader import load_config
-from tests.support.kubernetes import api_server, needs
+from tests.support.kubernetes import api_server
+from tests.support.programs import needs
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm"

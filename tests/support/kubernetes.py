@@ -1,21 +1,14 @@
 """A real kube-apiserver and etcd on loopback. With no kubelet it checks objects, and runs nothing."""
 
 import contextlib
-import shutil
 import subprocess
 
-import pytest
 import yaml
 
+from tests.support.programs import needs
 from tests.support.waiting import eventually, free_port
 
 TOKEN = "token-for-tests"
-
-
-def needs(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
 
 
 @contextlib.contextmanager

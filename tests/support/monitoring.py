@@ -8,7 +8,7 @@ import httpx2
 import yaml
 
 from tests.support.gateways import ROOT
-from tests.support.kubernetes import needs
+from tests.support.programs import needs
 from tests.support.waiting import eventually, free_port
 
 DASHBOARDS = ROOT / "dashboards"

@@ -7,36 +7,21 @@ with RedisServer() as server:
 
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-import pytest
 import redis
 
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
-
-
-def wait_until(condition, what, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
-    return result
+from tests.support.programs import needs
+from tests.support.waiting import eventually, free_port
 
 
 class RedisServer:
     """`config` lines go to redis.conf, with `{port}` filled in. With `durable`, data survives `kill` and `start`."""
 
     def __init__(self, *config, durable=False, sentinel=False):
-        if not shutil.which("redis-server"):
-            pytest.skip("redis-server is not installed")
+        needs("redis-server")
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.directory = Path(tempfile.mkdtemp(prefix="tidegate-redis-"))
@@ -62,7 +47,7 @@ class RedisServer:
             assert self._process.poll() is None, f"redis-server ended:\n{log.read_text()}"
             return ("+monitor" if self._flags else "Ready to accept") in log.read_text()
 
-        wait_until(ready, "redis-server")
+        eventually(ready)
         return self
 
     def command(self, *command):

@@ -9,7 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.redis import RedisServer, free_port, wait_until
+from tests.support.redis import RedisServer
+from tests.support.waiting import eventually, free_port
 
 
 def write_certificate(directory):
@@ -46,10 +47,10 @@ def sentinel_redis():
     with ExitStack() as stack:
         master = stack.enter_context(RedisServer("repl-diskless-sync-delay 0"))
         replica = stack.enter_context(RedisServer(f"replicaof 127.0.0.1 {master.port}"))
-        wait_until(lambda: b"state=online" in master.command("INFO", "replication"), "replication")
+        eventually(lambda: b"state=online" in master.command("INFO", "replication"))
         watch = [f"sentinel monitor main 127.0.0.1 {master.port} 1", "sentinel down-after-milliseconds main 1500"]
         sentinel = stack.enter_context(RedisServer(*watch, "sentinel failover-timeout main 3000", sentinel=True))
-        wait_until(lambda: any(b"ok" in row for row in sentinel.command("SENTINEL", "REPLICAS", "main")), "sentinel")
+        eventually(lambda: any(b"ok" in row for row in sentinel.command("SENTINEL", "REPLICAS", "main")))
         url = f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}/main"
         yield SimpleNamespace(url=url, master=master, replica=replica, sentinel=sentinel)
 
@@ -67,5 +68,5 @@ def cluster_redis():
             if nodes:
                 nodes[0].command("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
             nodes.append(node)
-        wait_until(lambda: all(b"cluster_state:ok" in node.command("CLUSTER", "INFO") for node in nodes), "the cluster")
+        eventually(lambda: all(b"cluster_state:ok" in node.command("CLUSTER", "INFO") for node in nodes))
         yield SimpleNamespace(url=f"redis+cluster://127.0.0.1:{nodes[0].port}", nodes=nodes)

@@ -7,11 +7,11 @@ import time
 from typing import NamedTuple
 
 from gateway.demo.provider import Provider
-from tests.gateway.telemetry.test_alerts import DOLLAR_STEP, healthy_days, remember
 from tests.support.agent import Agents
 from tests.support.gateways import ThreadGateway
 from tests.support.money import PRICED
 from tests.support.monitoring import alertmanager, prometheus
+from tests.support.past import DOLLAR_STEP, healthy_days, remember
 from tests.support.waiting import eventually
 from tests.support.webhooks import Receiver
 

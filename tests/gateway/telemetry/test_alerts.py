@@ -5,18 +5,14 @@ import time
 
 import pytest
 
-from budgets.spikes import DAY, HOUR
+from budgets.spikes import DAY
 from gateway.demo.provider import Call, Reply, Usage
-from gateway.journal.totals import ANSWERS, CACHED, COST, INPUT, Tally, Totals
-from gateway.state.backend import open_state
+from gateway.journal.totals import ANSWERS, COST, INPUT
 from tests.support.money import PRICED
+from tests.support.past import CENT, DOLLAR_STEP, healthy_days, remember
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 from tests.support.webhooks import Receiver
-
-CENT = 10_000_000
-HEALTHY = {COST: 5 * CENT, ANSWERS: 40, INPUT: 40_000, CACHED: 36_000, ("tool", "check"): 20}
-DOLLAR_STEP = Reply("Done.", usage=Usage(1_000_000, 0))
 
 
 @pytest.fixture
@@ -36,22 +32,6 @@ def start(gateway, receiver):
         return served
 
     return start
-
-
-async def remember(url, past):
-    state = open_state(url)
-    await state.start()
-    totals = Totals(state.store)
-    for age, amounts in past:
-        tally = Tally()
-        tally.update(amounts)
-        totals.add("bot", tally, time.time() - age)
-        await totals.write(time.time() - age)
-    await state.close()
-
-
-def healthy_days():
-    return [(hours * HOUR, HEALTHY) for hours in (50, 40, 30, 10, 5)]
 
 
 def raised(served):

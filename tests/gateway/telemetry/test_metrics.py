@@ -1,5 +1,4 @@
 import random
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ from gateway.demo.provider import Call, Failure, Reply, Usage
 from gateway.telemetry.labels import MAX_LABEL_VALUES, Bounded
 from gateway.telemetry.metrics import _observe_all
 from tests.support.money import PRICED
+from tests.support.programs import needs
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 
@@ -43,8 +43,7 @@ def test_workers_add_up_and_declare_every_family(gateway, gateway_process, provi
 
 
 def test_promtool_accepts_the_page(gateway, provider, one_agent):
-    if not shutil.which("promtool"):
-        pytest.skip("promtool is not installed")
+    needs("promtool")
     served = gateway(BUDGETED, policy="{mode: observe, budgets: {run: {max_iterations: 1}}}")
     provider.script(Call('a"b\\\n'), "Done.", Failure(400))
     one_agent(served, stream=True).run("Go.")
