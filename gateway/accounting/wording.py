@@ -85,7 +85,7 @@ def run_stop(denial: Denial) -> Stop | None:
     if limit == "seconds":
         return Stop(limit, f"it has run for {denial.used:.1f} s, and the limit is {denial.allowed:g} s", setting)
     left, whole, needed = (_amount(limit, figure) for figure in (max(0, allowed - used), allowed, denial.needed))
-    return Stop(limit, f"{left} of its budget of {whole} is left, and going on needs up to {needed}", setting)
+    return Stop(limit, f"it has {left} left of its budget of {whole}, and going on needs up to {needed}", setting)
 
 
 def refusal_of(denial: Denial) -> Refusal:

@@ -32,7 +32,11 @@ class Thinking(Stage):
             if wanted and not as_written and attempt.reason != "side":
                 exchange.flag("thinking_unknown_model", model=attempt.target.label, wanted=wanted)
             return
-        plan = settle(family, wanted, fields.features(request), request.max_output_tokens)
+        limit, cap = request.max_output_tokens, exchange.policy.budgets.request.max_output_tokens
+        if cap and not as_written and not exchange.observing:
+            # `reserve` lowers the limit to this, and would refuse a thinking budget that the client never asked for.
+            limit = cap if limit is None else min(limit, cap)
+        plan = settle(family, wanted, fields.features(request), limit)
         if wanted and as_written and not plan.lowered_by and already_says(family, wanted, fields.stated(request)):
             plan = plan._replace(setting=None)
         attempt.details[self.name] = {"level": plan.level, "wanted": wanted}

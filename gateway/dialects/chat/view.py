@@ -33,6 +33,11 @@ class ChatView(RequestView):
         legacy = self.body.get("max_tokens") is not None and self.body.get("max_completion_tokens") is None
         return ("max_tokens",) if legacy else ("max_completion_tokens",)
 
+    def set_max_output_tokens(self, tokens: int) -> None:
+        super().set_max_output_tokens(tokens)
+        if (whole_number(self.body.get("max_tokens")) or 0) > tokens:  # given both, some servers read only this one
+            self.set(("max_tokens",), tokens)
+
     @property
     def choices(self) -> int:
         return whole_number(self.body.get("n")) or 1

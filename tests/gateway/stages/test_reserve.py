@@ -122,6 +122,20 @@ def test_each_of_several_choices_gets_its_share(provider, limited, one_agent):
     assert 450 < provider.last.output_limit <= 500
 
 
+def test_both_names_of_the_output_limit_are_lowered(provider, limited, one_agent):
+    both = {"max_tokens": 9000, "max_completion_tokens": 9000}
+    one_agent(limited(request={"max_input_tokens": 1000, "max_output_tokens": 50}), extra=both).ask("Hi")
+    assert [provider.last.json[name] for name in both] == [50, 50]
+
+
+@pytest.mark.parametrize("dialect", ["chat", "messages"])
+def test_thinking_that_a_route_asks_for_fits_the_policys_output_limit(provider, shared_gateway, one_agent, dialect):
+    routes = [{"model": "auto", "to": ["anthropic/claude-sonnet-4-5"], "thinking": "high"}]
+    gateway = shared_gateway(policy={"routes": routes, "budgets": {"request": {"max_output_tokens": 2000}}})
+    assert one_agent(gateway, dialect=dialect, model="auto").ask("Hi").status == 200
+    assert (provider.last.output_limit, provider.last.json["thinking"]["budget_tokens"]) == (2000, 1024)
+
+
 def test_a_bound_is_refined_before_it_refuses(provider, limited, one_agent):
     gateway, picture = limited(run={"max_usd": 0.02}), "data:image/png;base64," + "Qk9P" * 50_000
     assert one_agent(gateway).ask("the tide comes in " * 2000).status == 200
