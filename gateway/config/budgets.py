@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from budgets.ledger import Limits
 from budgets.money import to_nano
 from budgets.rates import Rates
+from gateway.config.keys import Name
 from gateway.config.section import Problem, Section, Word
 
 if TYPE_CHECKING:
@@ -135,7 +136,7 @@ class BudgetSettings(Section):
     """By `model`, `provider/model` or a glob of either. They override the bundled table."""
     unpriced: Annotated[Literal["estimate", "refuse"], Word] = "estimate"
     """`estimate` bills a model that has no price like the dearest of its family."""
-    teams: dict[str, SpenderBudget] = {}
+    teams: dict[Name, SpenderBudget] = {}
     """Limits on all keys of a team together. A key names its team with `team`."""
     hold_seconds: Annotated[float, _Number, Field(ge=2, le=3600)] = 60
     """How long money stays held for a call whose gateway process has died."""

@@ -14,7 +14,15 @@ from gateway.dialects.document import format_path
 
 __all__ = ["ConfigError", "load_config"]
 
-_PLAIN_MESSAGES = {"missing": "is required", "model_type": "must be a map", "dict_type": "must be a map"}
+_PLAIN_MESSAGES = {
+    "missing": "is required",
+    "model_type": "must be a map",
+    "dict_type": "must be a map",
+    "list_type": "must be a list, such as [a, b]",
+    "path_type": "must be a path",
+    "int_parsing": "must be a whole number in digits, such as 200000",
+    "float_parsing": "must be a number with no unit, such as 0.5",
+}
 
 
 def load_config(path: Path | None) -> Config:

@@ -42,7 +42,7 @@ class Config(ObservabilitySettings, WebhookSettings, BudgetSettings, KeySettings
     """Holds the default database and generated secrets: `TIDEGATE_DATA_DIR`, or the user's data directory."""
     state: str = Field("", repr=False)
     """`sqlite:///file.db` (relative to this file; four slashes: absolute), or a `redis://` URL."""
-    state_secret: SecretStr | None = None
+    state_secret: SecretStr | None = Field(None, min_length=1)
     """Encrypts the edit record and approvals; the same on every replica. Generated into `data_dir` if unset."""
     limits: Limits = Field(default_factory=Limits)
     """Bounds on size, nesting, concurrency and time."""
@@ -65,7 +65,7 @@ class Config(ObservabilitySettings, WebhookSettings, BudgetSettings, KeySettings
     def _check_state(cls, url: str, info: ValidationInfo) -> str:
         if url.lower().startswith(_SQLITE) and url[len(_SQLITE) :]:
             folder: Path = (info.context or {}).get("folder", Path())
-            return f"{_SQLITE}{(folder / url[len(_SQLITE) :]).absolute()}"
+            return f"{_SQLITE}{(folder / Path(url[len(_SQLITE) :]).expanduser()).absolute()}"
         if not url.lower().startswith("redis"):
             raise ValueError("must be `sqlite:///file.db` or a `redis://` URL")
         RedisUrl.parse(url)

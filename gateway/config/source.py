@@ -1,5 +1,6 @@
 """Reads a config file into plain values, and remembers the line of each."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -12,9 +13,11 @@ Place = tuple[str | int, ...]
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 100
 
-_REFERENCE = re.compile(r"\$(\$)\{|\$\{(?:file:([^}]+)|(\w+))\}")
-_MERGE = "tag:yaml.org,2002:merge"
-_TYPED = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "null"))
+_REFERENCE = re.compile(r"\$(\$)\{|\$\{(?:file:([^}]+)|(\w+))\}|\$\{|\A\$[A-Z]+_[A-Z\d_]+\Z")
+_FORMS = "write ${VAR} or ${file:PATH}, or $${ for a literal ${"
+_STANDARD = "tag:yaml.org,2002:"
+_MERGE = f"{_STANDARD}merge"
+_TYPED = tuple(f"{_STANDARD}{name}" for name in ("int", "float", "null"))
 
 
 class ConfigError(Exception):
@@ -36,7 +39,8 @@ class Source:
             raise ConfigError(f"{path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+            hint = '; inside braces, quote "${VAR}"' if "but got '{'" in str(error.problem) else ""
+            raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from None
         except yaml.YAMLError:
             raise ConfigError(f"{path}: not valid YAML: it is binary, or not UTF-8") from None
         except RecursionError:
@@ -55,6 +59,8 @@ class Source:
         self._count += 1
         if self._count > MAX_VALUES or len(place) > MAX_DEPTH:
             raise self._error(node, f"more than {MAX_VALUES} values, or nested deeper than {MAX_DEPTH} levels")
+        if not node.tag.startswith(_STANDARD):
+            raise self._error(node, f"the tag `{node.tag}` is not known; {_FORMS}")
         if isinstance(node, yaml.MappingNode):
             return self._read_mapping(node, place)
         if isinstance(node, yaml.SequenceNode):
@@ -64,7 +70,8 @@ class Source:
         if node.tag.endswith(":bool") and node.value.lower() in ("true", "false"):
             return node.value.lower() == "true"
         if node.tag in _TYPED and not re.match(r"0[\dxob]|.*:", node.value):
-            return self._loader.construct_object(node)
+            with contextlib.suppress(ValueError):
+                return self._loader.construct_object(node)
         return _REFERENCE.sub(lambda match: self._resolve(match, node), node.value)
 
     def _read_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
@@ -93,6 +100,9 @@ class Source:
             if not os.environ.get(variable):
                 raise self._error(node, f"the environment variable {variable} is not set, or is empty")
             return os.environ[variable]
+        if not file:
+            # Taken as text, another tool's way to name a variable would be a secret that anyone can guess.
+            raise self._error(node, f"this looks like a variable, in a form that is not known; {_FORMS}")
         path = self.path.parent / file
         self.files.append(path)
         try:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from gateway.config.loader import ConfigError, load_config
@@ -64,7 +66,15 @@ def test_a_file_as_users_save_it_reads_like_a_clean_one(load, saved):
         ("policies:\n  a:\n    mode: observ\n", ":3: policies.a.mode", "did you mean `observe`?"),
         ("\nadmin_token: ${NOT_SET_ANYWHERE}\n", ":2:", "NOT_SET_ANYWHERE is not set"),
         ("limits: {}\nlimits: {}\n", ":2:", "`limits` is given twice"),
-        ("limits:\n  max_depth: deep\n", ":2: limits.max_depth", "must be a valid integer"),
+        ("limits:\n  max_depth: deep\n", ":2: limits.max_depth", "must be a whole number"),
+        ("admin_token: ${TOKEN:-none}\n", ":1:", "write ${VAR}"),
+        ("admin_token: ${env:TOKEN}\n", ":1:", "write ${VAR}"),
+        ("admin_token: $ADMIN_TOKEN\n", ":1:", "write ${VAR}"),
+        ("admin_token: !env TOKEN\n", ":1:", "write ${VAR}"),
+        ("keys: {a: {secret: ${TOKEN}}}\n", ":1:", 'quote "${VAR}"'),
+        ("state_secret: ''\n", ":1: state_secret", "at least 1"),
+        ("hold_seconds: !!int soon\n", ":1: hold_seconds", "must be a number"),
+        ("teams: {customer care: {}}\n", ":1: teams", "a name is"),
         ("limits: [\n", ":2:", "not valid YAML"),
         ("- a\n", ":1: the file", "must be a map"),
         ("state: postgres://db\n", ":1: state", "redis://"),
@@ -94,6 +104,7 @@ def test_variables_and_secret_files_are_read_as_text(load, tmp_path, monkeypatch
 def test_a_database_path_is_relative_to_the_file(load, tmp_path):
     assert load("state: sqlite:///a.db").state_url == f"sqlite:///{tmp_path}/a.db"
     assert load("state: sqlite:////var/a.db").state_url == "sqlite:////var/a.db"
+    assert load("state: sqlite:///~/a.db").state_url == f"sqlite:///{Path.home()}/a.db"
 
 
 def test_anchors_and_merge_keys_work(load):
