@@ -3,7 +3,7 @@
 import json
 import pkgutil
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -89,11 +89,16 @@ def _error(status: int, detail: str, headers: dict[str, str] | None = None) -> R
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
     """One sentence, like every other error, and without the input, which may not be encodable."""
-    problems = (
-        f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
-        for each in error.errors()[:10]
-    )
-    return _error(422, "; ".join(problems))
+    if isinstance(error.body, bytes):
+        return _error(422, "Send the body as JSON, with `Content-Type: application/json`.")
+    return _error(422, "; ".join(map(_describe, error.errors()[:10])))
+
+
+def _describe(problem: dict[str, Any]) -> str:
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "timezone_aware":
+        message = "needs a time zone, as in 2031-01-31T00:00:00Z"
+    return f"{'.'.join(map(str, problem['loc'][1:] or problem['loc']))}: {message}"
 
 
 async def _unavailable(_: Request, error: StateUnavailable) -> Response:

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import getpass
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -17,14 +18,13 @@ from gateway.config.secrets import configured_or_generated
 URL_VARIABLE, TOKEN_VARIABLE = "TIDEGATE_URL", "TIDEGATE_ADMIN_TOKEN"
 
 
-def add_admin_options(parser: argparse.ArgumentParser) -> None:
-    add_config_option(parser)
-    add_json_option(parser)
-    parser.add_argument(
+def add_admin_options(parser: argparse.ArgumentParser) -> list[argparse.Action]:
+    url = parser.add_argument(
         "--url",
         default=os.environ.get(URL_VARIABLE) or None,
         help=f"a running gateway, asked with ${TOKEN_VARIABLE}; default: ${URL_VARIABLE}, or else the config's state",
     )
+    return [url, add_config_option(parser), add_json_option(parser)]
 
 
 def call_admin(
@@ -66,7 +66,7 @@ async def _over_http(arguments: argparse.Namespace, method: str, url: str, optio
         if config.admin_token is None and not (config.data_dir / "admin_token").exists():
             raise CommandError(f"--url needs a token in ${TOKEN_VARIABLE}, or the gateway's --config")
         token = configured_or_generated(config.admin_token, config.data_dir, "admin_token")
-    base_url = f"{arguments.url.rstrip('/')}/admin/"
+    base_url = re.sub(r"(?:/(?:v1|admin|console))?/*$", "/admin/", arguments.url, count=1)
     async with httpx.AsyncClient(base_url=base_url, headers={"authorization": f"Bearer {token}"}, timeout=60) as client:
         return await client.request(method, url, **options)
 

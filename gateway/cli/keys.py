@@ -19,13 +19,16 @@ _WHEN = "a duration from now (30d), a UTC date or time (2031-01-31), or `never`"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    add_admin_options(parser)
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", help="default: list")
+    parser.set_defaults(action="list")
 
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         action = actions.add_parser(name, help=summary, description=summary)
         if name != "list":
             action.add_argument("name", metavar="NAME")
-        add_admin_options(action)
+        for option in add_admin_options(action):
+            option.default = argparse.SUPPRESS  # a default would undo the same option before the action
         return action
 
     _add_settings(add("create", "make a key, and print its secret this once"))
@@ -51,6 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         note = f"This is the secret of `{answer['name']}`. It is not shown again."
         if answer["overlap_until"]:
             note += f" The old one works until {_minute(answer['overlap_until'])} UTC."
+        if not (arguments.config or arguments.url):
+            note += " It is in the default state store; for a gateway with a `state` of its own, pass its --config."
         print(note, file=sys.stderr)
     else:
         keys = answer if arguments.action == "list" else [answer]

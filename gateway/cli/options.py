@@ -15,13 +15,15 @@ class CommandError(Exception):
     """Printed as it is, with no traceback; the exit status is 1."""
 
 
-def add_config_option(parser: argparse.ArgumentParser) -> None:
+def add_config_option(parser: argparse.ArgumentParser) -> argparse.Action:
     default = os.environ.get(CONFIG_VARIABLE) or None
-    parser.add_argument("--config", type=Path, default=default, metavar="FILE", help=f"default: ${CONFIG_VARIABLE}")
+    return parser.add_argument(
+        "--config", type=Path, default=default, metavar="FILE", help=f"default: ${CONFIG_VARIABLE}"
+    )
 
 
-def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+def add_json_option(parser: argparse.ArgumentParser) -> argparse.Action:
+    return parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def config_from(arguments: argparse.Namespace) -> "Config":

@@ -37,7 +37,8 @@ _COLLECTION = re.compile(r"(?:messages/batches|[^/:]+)(?:/([^/:]+))?")
 async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) -> None:
     inbound = exchange.inbound
     api_path = _API_PATH.fullmatch(inbound.path)
-    if api_path is None or {".", ".."} & set(inbound.path.split("/")):
+    # A doubled version comes from a wrong base URL, for which `passthrough` would be bad advice.
+    if api_path is None or _API_PATH.match(f"/{api_path[1]}") or {".", ".."} & set(inbound.path.split("/")):
         raise Refusal("unsupported_route", _no_such_route(inbound.path), status=404)
     await pipeline.authenticate(exchange)
     if (inbound.method, inbound.path) == ("GET", "/v1/budget"):

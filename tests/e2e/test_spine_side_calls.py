@@ -117,6 +117,12 @@ def test_another_spelling_of_a_path_is_no_way_around_the_policy(provider, shared
     assert response.is_client_error and provider.requests == []
 
 
+@pytest.mark.parametrize("path", ["/chat/completions", "/v1/v1/messages", "/v1/v1beta/models/m:generateContent"])
+def test_a_wrong_base_url_is_named_as_the_cause(shared_gateway, path):
+    response = shared_gateway().post(path, json={}, headers=BEARER)
+    assert response.status_code == 404 and "base URL" in response.text
+
+
 def test_a_websocket_upgrade_gets_426(provider, shared_gateway):
     upgrade = {"connection": "Upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
     headers = {**BEARER, **upgrade, "sec-websocket-key": "dGlkZWdhdGUtdGVzdC0wMQ=="}

@@ -78,3 +78,11 @@ def test_an_unset_token_is_generated_for_the_owner_alone(gateway):
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert gw.admin("GET", "/admin/keys", token=file.read_text().strip()).status_code == 200
     assert gw.get("/admin/keys", headers={"authorization": "Bearer"}).status_code == 401
+
+
+def test_a_body_that_was_typed_by_hand_gets_advice(shared_gateway):
+    gw = shared_gateway(CONFIG)
+    as_curl_sends_it = gw.admin("POST", "/admin/keys", data={'{"name": "a"}': ""})
+    assert "Content-Type: application/json" in as_curl_sends_it.json()["detail"]
+    only_a_day = gw.admin("POST", "/admin/keys", json={"name": "a", "expires_at": "2999-01-31"})
+    assert "expires_at: needs a time zone" in only_a_day.json()["detail"]

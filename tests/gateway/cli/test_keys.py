@@ -74,3 +74,20 @@ def test_a_remote_gateway_checks_the_role(gw, keys, monkeypatch):
     monkeypatch.setenv("TIDEGATE_ADMIN_TOKEN", "token-of-vic")
     assert "needs the role `admin`" in keys("create", "a", "--url", gw.url, status=1)
     assert "cannot reach" in keys("list", "--url", f"http://127.0.0.1:{free_port()}", status=1)
+
+
+def test_options_may_come_first_and_the_default_is_to_list(gw, keys, capsys):
+    assert main(["keys", "--config", str(gw.config_path), "--json", "create", "early"]) == 0
+    assert json.loads(capsys.readouterr().out)["name"] == "early"
+    assert "early" in [key["name"] for key in json.loads(keys("--json"))]
+
+
+@pytest.mark.parametrize("ending", ["/", "/v1", "/admin/"])
+def test_the_url_may_be_the_one_that_the_sdk_has(gw, keys, ending):
+    assert keys("list", "--url", gw.url + ending) == keys("list")
+
+
+def test_a_key_made_without_a_config_says_where_it_went(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TIDEGATE_DATA_DIR", str(tmp_path))
+    assert main(["keys", "create", "stray"]) == 0
+    assert "default state store" in capsys.readouterr().err
