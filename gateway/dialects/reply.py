@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
 from budgets.usage import Usage
 from gateway.dialects.document import Path
@@ -91,17 +91,9 @@ class Part:
         return self.replacements[first : bisect_left(self.replacements, end, key=lambda each: each[0])]
 
 
-class Slot(NamedTuple):
-    """A place in a frame's JSON that holds a slice of a part."""
-
-    part: Part
-    offset: int
-    text: str
-    path: Path
-    encoded: bool
-    """The frame holds a JSON value here, and `text` is its serialisation."""
-    spelled: Path | None
-    """Log probabilities that spell the same text out."""
+Slot = tuple[Part, int, str, Path, bool, Path | None]
+"""A place in a frame's JSON that holds a slice of a part: the part, the slice's offset and text, and the path; whether
+the frame holds a JSON value there, of which the text is the serialisation; and log probabilities that spell it out."""
 
 
 class Listener(Protocol):
@@ -128,6 +120,8 @@ class Reply:
         """The JSON of each frame, kept only while the whole reply is held."""
         self._listener = listener
         self._by_key: dict[Hashable, Part] = {}
+        self._growing: Part | None = None
+        self._unannounced: list[str] = []
 
     @property
     def calls(self) -> list[Part]:
@@ -153,7 +147,7 @@ class Reply:
         self, frame: Frame, part: Part, text: str, path: Path, encoded: bool = False, spelled: Path | None = None
     ) -> None:
         """Takes new text. An empty one still ties the frame to the part, so that both are held together."""
-        frame.slots.append(Slot(part, part.length, text, path, encoded, spelled))
+        frame.slots.append((part, part.length, text, path, encoded, spelled))
         if text:
             self._grow(part, text)
 
@@ -174,7 +168,7 @@ class Reply:
             self.close(earlier)
             part = self.open(key, "quote" if kind == "text" else kind)
             part.call_id, part.name, part.free_form = earlier.call_id, earlier.name, earlier.free_form
-        frame.slots.append(Slot(part, 0, text, path, encoded, spelled))
+        frame.slots.append((part, 0, text, path, encoded, spelled))
         if len(text) > part.length:
             self._grow(part, text[part.length :])
         return part
@@ -194,6 +188,7 @@ class Reply:
 
     def close(self, part: Part | None) -> None:
         if part is not None and not part.closed:
+            self.announce()
             part.closed = True
             if self._listener is not None:
                 self._listener.close(part)
@@ -204,6 +199,15 @@ class Reply:
             if choice is None or part.choice == choice:
                 self.close(part)
 
+    def announce(self) -> None:
+        """Tells the listener of the text added since the last time, in one piece, which costs less than many."""
+        if (part := self._growing) is not None:
+            text, self._growing, self._unannounced = "".join(self._unannounced), None, []
+            part.cleared = part.length if self._listener is None else self._listener.feed(part, text)
+
     def _grow(self, part: Part, text: str) -> None:
+        if part is not self._growing:
+            self.announce()
+            self._growing = part
+        self._unannounced.append(text)
         part.append(text)
-        part.cleared = part.length if self._listener is None else self._listener.feed(part, text)

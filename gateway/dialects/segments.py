@@ -126,7 +126,7 @@ class Segment:
         self.path = path
         self.value = value
         self.spelling = spelling
-        """A digest of the JSON as it is written."""
+        """A digest of the JSON as it is written. It differs between processes."""
         self.digest = digest
         """Of its meaning: blind to key order, cache markers, and a one-block list against a string."""
         self.size = size

@@ -46,10 +46,8 @@ class SseParser:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         buffer = self._buffer
-        if not buffer and chunk.startswith(b"data: ") and b"\r" not in chunk:
-            end = chunk.find(b"\n")
-            if end == len(chunk) - 2 and chunk[-1] == 10:
-                return [Frame(chunk, None, chunk[6:end])]
+        if not buffer and b"\r" not in chunk and (frames := _plain_frames(chunk)):
+            return frames
         # A blank line may straddle two chunks, but nothing before that needs a second look.
         resume = max(len(buffer) - 2, 0)
         buffer += chunk
@@ -67,6 +65,22 @@ class SseParser:
         """What stood after the last blank line."""
         rest, self._buffer = bytes(self._buffer), bytearray()
         return _parse(rest) if rest else None
+
+
+def _plain_frames(chunk: bytes) -> list[Frame]:
+    """The events of a chunk that holds only whole ones, written as nearly every provider does. Otherwise none."""
+    events, frames = chunk.split(b"\n\n"), []
+    if events.pop():
+        return []
+    for text in events:
+        name, line = None, text
+        if text[:7] == b"event: ":
+            name, _, line = text[7:].partition(b"\n")
+            name = name.strip()
+        if line[:6] != b"data: " or 10 in line:
+            return []
+        frames.append(Frame(text + b"\n\n", name, line[6:]))
+    return frames
 
 
 def _parse(raw: bytes) -> Frame:

@@ -1,9 +1,12 @@
 """What stages see of a request: a view on the client's own JSON, with edit operations."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+from xxhash import xxh3_128_digest
 
 from gateway.dialects import exact_json
 from gateway.dialects.document import Document, Path, dig, format_path
@@ -11,6 +14,8 @@ from gateway.dialects.segments import Content, Role, Segment, Text, ToolDefiniti
 
 MAX_MODEL_LENGTH = 256
 
+_SPELLING_KEY = secrets.randbits(64)
+"""Spellings never leave the process, so a secret key stands in for a cryptographic hash, at a tenth of the cost."""
 _MAX_MEANINGS = 16_384
 _meanings: dict[tuple[type, Role, bytes], tuple[bytes, int]] = {}
 """Digests and sizes by spelling. Most of a request was in the one before it, and need not be made plain again."""
@@ -203,7 +208,7 @@ class RequestView(ABC):
         known = self._known.get(id(value)) if self._known else None
         if known is not None and known.role == role:
             return Segment(role, path, value, known.spelling, known.digest, known.size, read)
-        spelling = digest_of(exact_json.dumps(value))
+        spelling = xxh3_128_digest(exact_json.dumps(value), _SPELLING_KEY)
         if (meaning := _meanings.get(key := (type(self), role, spelling))) is None:
             if len(_meanings) >= _MAX_MEANINGS:
                 _meanings.clear()

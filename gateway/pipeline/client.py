@@ -13,6 +13,7 @@ from gateway.pipeline.refusal import ClientGone, Refusal
 Headers = list[tuple[bytes, bytes]]
 
 _WATCH_AFTER_SECONDS = 0.1  # a quick call is over before watching it would pay
+_CROWD = 4
 
 
 class Load:
@@ -51,6 +52,10 @@ class Client:
             raise Refusal("invalid_request", "The request body did not arrive in time.", status=408) from None
         self._watch = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
         return b"".join(chunks)
+
+    @property
+    def in_a_crowd(self) -> bool:
+        return self._load.requests >= _CROWD
 
     def account_for(self, body_size: int) -> None:
         """Refuses a body that is too large by itself, or beside the others in flight."""

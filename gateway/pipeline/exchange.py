@@ -51,12 +51,8 @@ class Finding(NamedTuple):
     detail: dict[str, Any]
 
 
-class Timing(NamedTuple):
-    stage: str
-    start: float
-    """On `time.perf_counter`'s clock."""
-    seconds: float
-    attempt: int | None
+Timing = tuple[str, float, float, int | None]
+"""A stage, its start on `time.perf_counter`'s clock, its seconds, and the index of its attempt."""
 
 
 @dataclass(slots=True)
@@ -196,7 +192,7 @@ class Exchange:
             "cost": self.cost,
             "flags": list(self.flags),
             "findings": [finding._asdict() for finding in self.findings],
-            "timings": [timing[:] for timing in self.timings],
+            "timings": self.timings,
             "attempts": [attempt.snapshot() for attempt in self.attempts],
             "details": self.details,
         }

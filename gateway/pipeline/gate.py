@@ -63,7 +63,7 @@ class Gate:
 
     def timings(self, attempt: int) -> list[Timing]:
         """A reply stage works in many slices; its span is as long as their sum."""
-        return [Timing(each.name, self._opened, each.seconds, attempt) for each in self._watchers]
+        return [(each.name, self._opened, each.seconds, attempt) for each in self._watchers]
 
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)

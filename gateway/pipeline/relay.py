@@ -18,6 +18,8 @@ from gateway.pipeline.refusal import AttemptFailed
 from gateway.upstream.bodies import chunks_of, failure_of, read_body
 
 _LINGER_SECONDS = 5  # for the usage and the end of the connection, once the answer is whole
+_GATHER_SECONDS = 0.005
+"""After two writes in quick succession, what comes in this time goes out as one. No screen shows the difference."""
 _UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 
 
@@ -62,7 +64,7 @@ class Relay:
 
     async def _read_stream(self, chunks: AsyncIterator[bytes]) -> None:
         attempt, reply, gate, write = self._attempt, self._reply, self.gate, self._exchange.client.write
-        room = int(self._max_size)
+        room, written_at = int(self._max_size), 0.0
         async for chunk in chunks:
             if (room := room - len(chunk)) < 0:  # the reply's text is kept until it ends
                 raise self._broken(f"sent a stream longer than the limit of {int(self._max_size)} bytes")
@@ -73,6 +75,9 @@ class Relay:
                 break
             if cleared := gate.take_cleared():
                 await write(cleared)
+                before, written_at = written_at, perf_counter()
+                if written_at - before < 2 * _GATHER_SECONDS:
+                    await asyncio.sleep(_GATHER_SECONDS)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 async for chunk in chunks:
@@ -87,6 +92,7 @@ class Relay:
             frames = [translated for frame in frames for translated in translator.event(frame)]
         for frame in frames:
             self._read_event(frame)
+        self._reply.announce()
         if self.gate.held_size > self._max_size:
             raise self._broken(f"sent more than the {int(self._max_size)} bytes that a guard may hold back")
 

@@ -1,5 +1,6 @@
 """Drives an exchange through the stages. Only the runner starts an attempt, and it times every stage."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Sequence
 from functools import partial
@@ -17,7 +18,7 @@ from gateway.pipeline import order
 from gateway.pipeline.attempt import Attempt, Reason
 from gateway.pipeline.attempts import Attempts
 from gateway.pipeline.delivery import deliver, deliver_failure
-from gateway.pipeline.exchange import Exchange, Timing
+from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.gate import Gate
 from gateway.pipeline.refusal import AttemptFailed, ClientGone, Refusal
 from gateway.pipeline.relay import Relay
@@ -78,6 +79,8 @@ class Pipeline:
         await self.authenticate(exchange)
         plan = self._plans[exchange.caller.policy, exchange.dialect.conversational]
         for stage in plan.request:
+            if type(stage) in order.IN_TURNS and exchange.client.in_a_crowd:
+                await asyncio.sleep(0)
             await _timed(exchange, stage, stage.on_request(exchange))
         request = exchange.edits.apply()
         if request.stream and (exchange.dialect.api != "gemini" or b"alt=sse" in exchange.inbound.query):
@@ -149,9 +152,9 @@ class Pipeline:
         return attempt, relay
 
     async def _end_attempt(self, exchange: Exchange, plan: Plan, attempt: Attempt, index: int) -> None:
-        timings = exchange.timings
-        if attempt.response is not None and timings[-1].stage == "upstream":
-            timings[-1] = timings[-1]._replace(seconds=perf_counter() - timings[-1].start)
+        name, start, _, _ = exchange.timings[-1]
+        if attempt.response is not None and name == "upstream":
+            exchange.timings[-1] = name, start, perf_counter() - start, index
         settle = self._stages[order.ALWAYS]
         await _timed(exchange, settle, settle.after_attempt(exchange, attempt), index)
         for stage in plan.after:
@@ -173,7 +176,7 @@ async def _timed(exchange: Exchange, stage: Stage, work: Awaitable[None], attemp
     try:
         await work
     finally:
-        exchange.timings.append(Timing(stage.name, start, perf_counter() - start, attempt))
+        exchange.timings.append((stage.name, start, perf_counter() - start, attempt))
 
 
 def _as_refusal(error: Exception, exchange: Exchange) -> Refusal:

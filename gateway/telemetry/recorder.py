@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS = 0.1
+FLUSH_SECONDS = 0.5
 MAX_WAITING = 20_000
 """Snapshots that wait for the log. Beyond this they are dropped, and counted."""
 

@@ -9,6 +9,7 @@ from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
 from gateway.dialects.view import RequestView
 
+_FIRST_CONTENT = ("choices", 0, "delta", "content")
 _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
     ("reasoning_content", "reasoning"),
     ("reasoning", "reasoning"),
@@ -28,12 +29,28 @@ class ChatReader(ReplyReader):
         self.reply.complete = isinstance(body.get("choices"), list)
 
     def read_event(self, frame: Frame, event: dict[str, Any]) -> None:
+        if self._adds_only_text(frame, event):
+            return
         self._read(frame, event, "delta")
         if self._hide_usage and event.get("usage") and not event.get("choices"):
             frame.raw = b""
 
     def read_done(self, frame: Frame) -> None:
         frame.final = self.reply.complete = True
+
+    def _adds_only_text(self, frame: Frame, event: dict[str, Any]) -> bool:
+        """Takes the event that nearly all of a stream consists of, more quickly than `_read` would."""
+        part, choices = self._open_texts.get((0, "content")), event.get("choices")
+        if part is None or part.closed or not choices or len(choices) > 1 or event.get("usage") or "error" in event:
+            return False
+        choice = choices[0]
+        delta = choice.get("delta")
+        if not delta or len(delta) > 1 or choice.get("index") or choice.get("finish_reason") or choice.get("logprobs"):
+            return False
+        if type(text := delta.get("content")) is not str or not text or not self.reply.id:
+            return False
+        self.reply.add(frame, part, text, _FIRST_CONTENT)
+        return True
 
     def _read(self, frame: Frame, body: dict[str, Any], holder: str) -> None:
         reply = self.reply
