@@ -39,6 +39,7 @@ _SIMPLE_TERM = re.compile(
     r"|request\.(?:stream|structured|classification)|true|false"
 )
 _MAX_CASES = 5000
+_SAMPLES: dict[type, Any] = {str: "text", bool: True, int: 1, float: 1.0}
 
 
 class Matcher(NamedTuple):
@@ -58,6 +59,8 @@ def never_matching(rules: Sequence[Matcher]) -> Iterator[tuple[int, str]]:
         earlier = {place: each.when for place, each in enumerate(rules[:index]) if _covers(each.model, rule.model)}
         if (shadow := next((place for place, when in earlier.items() if when in (None, rule.when)), None)) is not None:
             yield index, f"routes[{shadow}] takes every request that it would match"
+        elif rule.when and (mistake := _type_error(rule.when)):
+            yield index, f"`{rule.when}` has no answer: {mistake}"
         elif not _can_hold(rule.when, []):
             yield index, f"`{rule.when}` is never true"
         elif not _can_hold(rule.when, [when for when in earlier.values() if when and _is_simple(when)]):
@@ -70,6 +73,18 @@ def _covers(wider: str, narrower: str) -> bool:
     if any(sign in narrower for sign in "*?[") and any(sign in wider for sign in "?["):
         return False
     return fnmatchcase(narrower, wider)
+
+
+def _type_error(source: str) -> str | None:
+    """Numbers are not typed when a condition is compiled, so a mistake with one shows only when it is tried."""
+    expression = condition(source)
+    if all(VARIABLES[name] in _SAMPLES for name in expression.reads):
+        try:
+            expression.holds({name: _SAMPLES[VARIABLES[name]] for name in expression.reads})
+        except ExpressionError as error:
+            if "overload" in str(error) or "not true or false" in str(error):
+                return str(error)
+    return None
 
 
 def _is_simple(source: str) -> bool:
