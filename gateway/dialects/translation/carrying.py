@@ -1,5 +1,6 @@
 """What every request translation needs: a record of what was left behind, and a way to refuse."""
 
+import hashlib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ OWN_MARK = "tidegate"
 MAX_DROPPED_NAMES = 32
 
 _UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9_.-]")
+_PLAIN_USER = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 class Untranslatable(ValueError):
@@ -44,6 +46,11 @@ class Carried:
 
 def safe_name(name: str) -> str:
     return _UNSAFE_IN_NAME.sub("_", name[:64])
+
+
+def user_id(user: str) -> str:
+    """OpenAI refuses a long id, such as Claude Code's, and Anthropic an email address. A digest serves as well."""
+    return user if _PLAIN_USER.fullmatch(user) else hashlib.sha256(user.encode(errors="replace")).hexdigest()
 
 
 def present(source: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.dialects import exact_json
 from gateway.dialects.document import dig
 from gateway.dialects.segments import objects, string
-from gateway.dialects.translation.carrying import Carried, Untranslatable, blocks_of, present, text_part
+from gateway.dialects.translation.carrying import Carried, Untranslatable, blocks_of, present, text_part, user_id
 
 DEFAULT_MAX_TOKENS = 16_384
 """Messages needs an output limit, and most Chat clients send none."""
@@ -40,10 +40,12 @@ def translate(source: dict[str, Any]) -> Carried:
     if float(source.get("temperature") or 0) > 1:
         carried.body["temperature"] = 1
         carried.drop("temperature_above_1")
+    if "temperature" in carried.body and carried.body.pop("top_p", 1) != 1:  # Claude takes only one of the two.
+        carried.drop("top_p")
     if stop := source.get("stop"):
         carried.body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
-    if user := source.get("safety_identifier") or source.get("user"):
-        carried.body["metadata"] = {"user_id": user}
+    if user := string(source.get("safety_identifier") or source.get("user")):
+        carried.body["metadata"] = {"user_id": user_id(user)}
     _carry_tools(source, carried)
     system, messages = _history(source["messages"], carried)
     if schema := dig(source, "response_format", "json_schema", "schema"):

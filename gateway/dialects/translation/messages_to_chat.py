@@ -5,7 +5,15 @@ from typing import Any
 from gateway.dialects import exact_json
 from gateway.dialects.document import dig
 from gateway.dialects.segments import objects, string
-from gateway.dialects.translation.carrying import OWN_MARK, Carried, Untranslatable, blocks_of, present, text_part
+from gateway.dialects.translation.carrying import (
+    OWN_MARK,
+    Carried,
+    Untranslatable,
+    blocks_of,
+    present,
+    text_part,
+    user_id,
+)
 from gateway.dialects.translation.chat_writer import ChatWriter, Parts, function_choice
 
 _HANDLED = frozenset(
@@ -27,7 +35,7 @@ def translate(source: dict[str, Any]) -> Carried:
     if stops := source.get("stop_sequences"):
         carried.body["stop"] = stops
     if user := string(dig(source, "metadata", "user_id")):
-        carried.body["user"] = user
+        carried.body["user"] = user_id(user)
     _carry_tools(source, carried)
     _carry_output(source, carried)
     writer.say("system", _parts(source.get("system"), carried))

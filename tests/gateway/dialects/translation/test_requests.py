@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import pytest
@@ -211,3 +212,23 @@ def test_what_would_change_the_meaning_is_refused_by_name(module, fields, name):
     history = {"input" if module is responses_to_chat else "messages": HI}
     with pytest.raises(Untranslatable, match=f"`{name}`"):
         module.translate({"model": "m"} | history | fields)
+
+
+@pytest.mark.parametrize("user", ["u-7", "ann@example.com", json.dumps({"device_id": "f" * 64, "session_id": "1"})])
+def test_an_end_users_id_takes_a_form_that_both_providers_accept(user):
+    as_chat = messages_to_chat.translate({"messages": HI, "metadata": {"user_id": user}}).body["user"]
+    assert chat_to_messages.translate({"messages": HI, "user": user}).body["metadata"] == {"user_id": as_chat}
+    assert as_chat == (user if user == "u-7" else hashlib.sha256(user.encode()).hexdigest())
+
+
+@pytest.mark.parametrize(
+    ("sampling", "kept", "dropped"),
+    [
+        ({"temperature": 0, "top_p": 0.5}, "temperature", {"top_p"}),
+        ({"temperature": 0, "top_p": 1}, "temperature", set()),
+        ({"top_p": 0.5}, "top_p", set()),
+    ],
+)
+def test_claude_gets_one_of_temperature_and_top_p(sampling, kept, dropped):
+    carried = chat_to_messages.translate({"messages": HI, **sampling})
+    assert (carried.body.keys() & sampling.keys(), carried.dropped) == ({kept}, dropped)
