@@ -53,7 +53,7 @@ def _print_steps(found: dict[str, Any], offset: int) -> None:
     for number, step in enumerate(found["timeline"], offset + 1):
         for finding in step["findings"]:
             place = f" at {finding['at']}" if finding["at"] else ""
-            detail = "".join(f", {name}={value}" for name, value in finding["detail"].items())
+            detail = "".join(f", {name}={_plain(value)}" for name, value in finding["detail"].items())
             print(printable(f"Step {number}: {finding['name']}{place}{detail}"))
 
 
@@ -80,3 +80,7 @@ def _print_time(found: dict[str, Any]) -> None:
 
 def _seconds(seconds: float | None) -> str | None:
     return None if seconds is None else f"{seconds:.3f} s"
+
+
+def _plain(value: Any) -> str:
+    return "+".join(map(str, value)) if isinstance(value, list) else str(value)

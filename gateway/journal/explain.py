@@ -126,7 +126,9 @@ def _summary(own: Counter[CostCause], usual: Counter[CostCause], main: CostCause
     sentence = f"This run cost {dollars(own.total())} in {len(steps)} step{'s' * (len(steps) != 1)}"
     if usual.total():
         sentence += f", {own.total() / usual.total():.1f} times the usual {dollars(usual.total())}"
-    sentence += f". The main cause is {PHRASES[main]}: {dollars(own[main])}." if main else ". No cause stands out."
+    sentence += f". The main cause is {PHRASES[main]}: {dollars(own[main])}." if main else ". No cost stands out."
+    if flags := dict.fromkeys(flag for step in steps for flag in step.flags):
+        sentence += f" It was flagged {', '.join(flags)}."
     return sentence + (f" It ended with {steps[-1].error}." if steps[-1].error else "")
 
 

@@ -73,7 +73,9 @@ def test_explain_names_the_planted_cause_of_a_cost(played, explain, incident, ca
     ],
 )
 def test_explain_names_the_planted_cause_of_a_harm(played, explain, incident, planted):
-    assert any(planted.items() <= found.items() for found in findings(explain(played.incidents[incident])))
+    explained = explain(played.incidents[incident])
+    assert any(planted.items() <= found.items() for found in findings(explained))
+    assert f"It was flagged {explained['flags'][0]}" in explained["summary"]
 
 
 @pytest.mark.parametrize("incident", [each.name for each in INCIDENTS])
