@@ -31,7 +31,12 @@ _TIME = re.compile(
 # Most results have no time, and with every digit a zero, a pattern that starts with a literal says so much sooner.
 _ALL_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _TIME_HINT = re.compile(rb"0(?::00| ?(?:m[si]|s(?:ec|\b)))")
-_BARE_ID = re.compile(rb"\b(?:0x[0-9a-f]{6,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}+)\b")
+# In other results these may be the news; an error with only a new id, Unix time or count of tries is the same error.
+_ERROR_NOISE = re.compile(
+    rb"\b(?:0x[0-9a-f]{6,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}+"
+    rb"|[12]\d{9}(?:\d{3}|\.\d++)?"
+    rb"|(?:attempts?|retry|retries|try|(?:again|retry|retrying) in)%b\d++(?:s|ms)?)\b" % _SEPARATOR
+)
 
 _GLANCE = 300
 _FAILURE = re.compile(
@@ -67,7 +72,7 @@ def of_outcome(call: int, result: str, failed: bool) -> int:
     text = _PREFIXED_ID.sub(b"", text)
     if _TIME_HINT.search(text.translate(_ALL_ZEROS)):
         text = _TIME.sub(b"", text)
-    return _fingerprint(_BARE_ID.sub(b"", text) if failed else text, seed=call)
+    return _fingerprint(_ERROR_NOISE.sub(b"", text) if failed else text, seed=call)
 
 
 def of_answer(answer: str, prompt: str) -> int:
