@@ -51,6 +51,8 @@ def _reload(services: Services, host: str, path: Path) -> None:
     old = services.config
     try:
         config = load_config(path)
+        if old.model_fields_set and not config.model_fields_set:  # as a failed `render > file` leaves it
+            raise ConfigError(f"{path}: the file is empty, which would lift every limit; restart if that is meant")
         check_exposure(config, host, has_keys=services.keys.index().required)
         if fixed := [name for name in _FIXED_AT_START if getattr(config, name) != getattr(old, name)]:
             raise ConfigError(f"{path}: `{fixed[0]}` changes only with a restart")

@@ -13,6 +13,13 @@ def test_a_changed_file_is_taken_and_a_bad_one_keeps_the_old_config(gateway, one
     assert one_agent(gw).ask(" ").status == 200
 
 
+def test_a_file_that_was_emptied_keeps_the_old_config(gateway):
+    gw = gateway({"data_dir": None})  # or the change of directory alone would stop the reload
+    gw.config_path.write_text("\n")
+    eventually(lambda: gw.metric("tidegate_config_reloads_total"))
+    assert gw.app.services.config is gw.config
+
+
 def test_a_changed_secret_file_is_taken(gateway, one_agent, tmp_path):
     secret = tmp_path / "key"
     secret.write_text("the-first-secret-of-the-bot\n")
