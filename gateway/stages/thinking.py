@@ -1,12 +1,17 @@
+import re
+
 from gateway.dialects.translation.thinking import THINKING_FIELDS
-from gateway.dialects.view import ShapeError
+from gateway.dialects.view import RequestView, ShapeError
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.stages.translate import report_dropped
+from gateway.upstream.target import Target
 from policies.thinking.plan import already_says, settle
 from policies.thinking.table import Family, Level
+
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 
 
 class Thinking(Stage):
@@ -19,6 +24,8 @@ class Thinking(Stage):
         untouched = attempt.translator is None and attempt.target.model == exchange.request.model
         if (level is None and untouched) or attempt.dialect.name not in THINKING_FIELDS:
             return
+        if attempt.dialect.name == "chat":
+            _rename_output_limit(attempt.request, attempt.target)
         try:
             self._set(exchange, attempt, level)
         except ShapeError as error:
@@ -49,3 +56,11 @@ class Thinking(Stage):
         return (
             table.families[provider.thinking] if provider.thinking else table.find(provider.api, attempt.target.model)
         )
+
+
+def _rename_output_limit(request: RequestView, target: Target) -> None:
+    """OpenAI's reasoning models refuse `max_tokens`, and many compatible servers know nothing else."""
+    if "max_tokens" in request.body and (target.provider.azure or _OPENAI_MODEL.match(target.model)):
+        if limit := request.max_output_tokens:
+            request.set(("max_completion_tokens",), limit)
+        request.delete(("max_tokens",))

@@ -1,5 +1,3 @@
-import re
-
 from gateway.config.policy import Policy
 from gateway.dialects.document import Document
 from gateway.dialects.translation.bridges import BRIDGES, carry
@@ -9,11 +7,8 @@ from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
-from gateway.upstream.target import Target
 
 DROPPED_HEADER = "x-tidegate-dropped"
-
-_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 
 
 class Translate(Stage):
@@ -41,8 +36,6 @@ class Translate(Stage):
                 f"`{attempt.target.label}` needs this {client.name} request translated to {bridge.target.name}, and "
                 f"{error}. Leave that out, or use a model whose provider speaks {client.name}.",
             ) from None
-        if "max_tokens" in carried.body and _is_openais_own(attempt.target):
-            carried.body["max_completion_tokens"] = carried.body.pop("max_tokens")
         attempt.hide_usage = request.ask_for_usage()
         attempt.translator = bridge.replies(request.body)
         attempt.dialect, attempt.request = bridge.target, bridge.target.view(Document(carried.body))
@@ -55,8 +48,3 @@ def report_dropped(exchange: Exchange, names: set[str]) -> None:
         exchange.flag("dropped_fields", fields=sorted(names))
         earlier = filter(None, exchange.headers.get(DROPPED_HEADER, "").split(","))
         exchange.headers[DROPPED_HEADER] = ",".join(sorted({*earlier, *names}))
-
-
-def _is_openais_own(target: Target) -> bool:
-    """OpenAI's reasoning models refuse `max_tokens`, and many compatible servers know nothing else."""
-    return target.provider.api == "openai" and (target.provider.azure or bool(_OPENAI_MODEL.match(target.model)))

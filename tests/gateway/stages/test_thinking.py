@@ -196,3 +196,11 @@ def test_users_extend_the_table(gateway, provider, one_agent):
         one_agent(gw, model="acme/House-2", headers={"x-tidegate-thinking": level}).ask("Hi")
     off, high = (request.json for request in provider.requests)
     assert (off["chat_template_kwargs"], high["reasoning_effort"]) == ({"ponder": False}, "deep")
+
+
+@pytest.mark.parametrize("model", OPENAI)
+def test_the_older_name_of_the_output_limit_is_restated_for_openai(ask, provider, model):
+    assert ask(model, "chat", "off", extra={"max_tokens": 5}).refusal is None
+    assert provider.last.json["max_completion_tokens"] == 5
+    ask("deepseek-chat", "chat", "off", extra={"max_tokens": 5})
+    assert provider.last.json["max_tokens"] == 5
