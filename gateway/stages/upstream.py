@@ -2,7 +2,7 @@ import httpx
 
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
-from gateway.pipeline.refusal import AttemptFailed
+from gateway.pipeline.refusal import AttemptFailed, Refusal
 from gateway.pipeline.stage import Stage
 from gateway.upstream.bodies import failure_of, read_body
 from gateway.upstream.failures import is_the_deployments_fault, retry_after
@@ -37,6 +37,9 @@ class Upstream(Stage):
                     attempt.may_be_billed = False
                     body = target.hide_key(await read_body(response, _MAX_ERROR_BYTES))
                     raise AttemptFailed("status", f"The provider `{target.name}` answered {attempt.status}.", body)
+        except Refusal:
+            attempt.may_be_billed = False
+            raise
         except httpx.HTTPError as error:
             failure, attempt.may_be_billed = failure_of(error, target.name), False
             if failure.kind != "connect" and attempt.response is None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import httpx
 
 from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
 from gateway.upstream.addressing import headers_for, url_for
 from gateway.upstream.dialing import Origin
 from gateway.upstream.health import Health
@@ -53,5 +54,8 @@ class Transport:
 
 @lru_cache(maxsize=256)
 def _address(method: str, text: str, proxy: str | None) -> tuple[httpx.URL, Origin, bytes]:
-    url = httpx.URL(text)
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL:
+        raise Refusal("invalid_request", "The request's URL is too long, or holds a control character.") from None
     return url, Origin.of(url, proxy), b"%s %s HTTP/1.1\r\nhost: %s" % (method.encode(), url.raw_path, url.netloc)

@@ -52,3 +52,12 @@ def test_a_held_key_is_taken_out_of_an_error(gateway, provider, one_agent):
     provider.script(Failure(401, "Incorrect API key provided: sk-held."))
     step = one_agent(gateway({"providers": {"main": deployment(provider)}})).ask("Hi")
     assert step.refusal.message == "Incorrect API key provided: [provider key]."
+
+
+def test_a_url_that_cannot_be_sent_is_refused_and_not_billed(gateway, provider):
+    gw, body = gateway(), {"model": "gpt-5", "input": "Hi"}
+    for method, path in (("GET", "/v1/models"), ("POST", "/v1/responses")):
+        answer = gw.request(method, f"{path}?x={'|' * 30_000}", json=body, headers={"authorization": "Bearer k"})
+        assert (answer.status_code, answer.headers["x-tidegate-error"]) == (400, "invalid_request")
+        assert "x-tidegate-cost-usd" not in answer.headers
+    assert not provider.requests
