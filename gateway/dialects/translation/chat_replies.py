@@ -15,6 +15,9 @@ from gateway.dialects.translation.base import Translator
 
 Kind = Literal["reasoning", "text", "refusal", "call"]
 
+_GAVE_UP = ("error", "abort", "insufficient_system_resource")
+"""How OpenRouter, vLLM and DeepSeek end a reply that failed. No other API has such a stop reason."""
+
 
 @dataclass(slots=True, eq=False)
 class Block:
@@ -48,7 +51,7 @@ class FromChat(Translator):
         self._stop_text: Any = None
 
     def whole(self, body: Any) -> Any:
-        if error := body.get("error"):
+        if error := _error_in(body):
             return errors.error_document(self.client, error)
         if not body.get("choices"):
             raise ValueError("the reply has no `choices`")
@@ -62,7 +65,7 @@ class FromChat(Translator):
         if frame.data.strip() == b"[DONE]":
             return self._complete()
         chunk = exact_json.loads_reply(frame.data)
-        if error := chunk.get("error"):
+        if error := _error_in(chunk):
             self._over = True
             return errors.error_frames(self.client, error)
         self._frames = []
@@ -168,3 +171,9 @@ class FromChat(Translator):
                 self._close_block(self._open)
             self._conclude()
         return self._frames
+
+
+def _error_in(body: dict[str, Any]) -> Any:
+    if not body.get("error") and (reason := dig(body, "choices", 0, "finish_reason")) in _GAVE_UP:
+        return dig(body, "choices", 0, "error") or f"The provider broke off its reply: {reason}."
+    return body.get("error")

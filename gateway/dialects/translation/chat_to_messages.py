@@ -107,6 +107,9 @@ def _history(history: list[dict[str, Any]], carried: Carried) -> tuple[Blocks, B
                 carried.drop("messages.system_role")
             messages.append({"role": "assistant" if role == "assistant" else "user", "content": blocks})
         previous = role
+    if system and not messages:  # Messages needs a message.
+        carried.drop("messages.system_role")
+        return [], [{"role": "user", "content": system}]
     return system, messages
 
 

@@ -14,6 +14,8 @@ from gateway.dialects.messages import MESSAGES
 from gateway.dialects.reply import Reply
 from gateway.dialects.responses import RESPONSES
 from gateway.dialects.translation.bridges import BRIDGES
+from gateway.dialects.translation.messages_from_chat import MessagesFromChat
+from gateway.dialects.translation.responses_from_chat import ResponsesFromChat
 
 FROM_CHAT = pytest.mark.parametrize("client", [MESSAGES, RESPONSES], ids=lambda each: each.name)
 USAGE = {
@@ -118,3 +120,12 @@ def test_a_messages_stream_keeps_its_cache_counts_and_gives_empty_calls_argument
 def test_an_error_body_keeps_its_wording(client, body):
     translated = json.loads(BRIDGES[client].replies({"model": "m"}).error(400, body))["error"]
     assert (translated["message"], translated["type"]) == ("Too long", "invalid_request_error")
+
+
+@pytest.mark.parametrize("translator", [MessagesFromChat, ResponsesFromChat])
+@pytest.mark.parametrize("reason", ["error", "abort", "insufficient_system_resource"])
+def test_a_reply_that_the_provider_gave_up_on_is_an_error(translator, reason):
+    body = {"choices": [{"message": {"content": "Half"}, "delta": {}, "finish_reason": reason}]}
+    assert reason in translator({"model": "m"}).whole(body)["error"]["message"]
+    frames = translator({"model": "m"}).event(sse.make_frame(None, json.dumps(body).encode()))
+    assert b"broke off" in frames[0].data

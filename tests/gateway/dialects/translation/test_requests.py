@@ -232,3 +232,9 @@ def test_an_end_users_id_takes_a_form_that_both_providers_accept(user):
 def test_claude_gets_one_of_temperature_and_top_p(sampling, kept, dropped):
     carried = chat_to_messages.translate({"messages": HI, **sampling})
     assert (carried.body.keys() & sampling.keys(), carried.dropped) == ({kept}, dropped)
+
+
+def test_a_lone_system_message_becomes_the_users():
+    carried = chat_to_messages.translate({"messages": [{"role": "system", "content": "Greet."}]})
+    assert carried.body["messages"] == [{"role": "user", "content": [text("Greet.")]}]
+    assert ("system" in carried.body, carried.dropped) == (False, {"messages.system_role"})
