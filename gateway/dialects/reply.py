@@ -118,7 +118,7 @@ class Reply:
         """The provider's message, if it reported a failure inside a 200 response."""
         self.documents: list[Any] | None = None
         """The JSON of each frame, kept only while the whole reply is held."""
-        self._listener = listener
+        self.listener = listener
         self._by_key: dict[Hashable, Part] = {}
         self._growing: Part | None = None
         self._unannounced: list[str] = []
@@ -190,8 +190,8 @@ class Reply:
         if part is not None and not part.closed:
             self.announce()
             part.closed = True
-            if self._listener is not None:
-                self._listener.close(part)
+            if self.listener is not None:
+                self.listener.close(part)
             part.cleared = part.length
 
     def close_all(self, choice: int | None = None) -> None:
@@ -203,7 +203,7 @@ class Reply:
         """Tells the listener of the text added since the last time, in one piece, which costs less than many."""
         if (part := self._growing) is not None:
             text, self._growing, self._unannounced = "".join(self._unannounced), None, []
-            part.cleared = part.length if self._listener is None else self._listener.feed(part, text)
+            part.cleared = part.length if self.listener is None else self.listener.feed(part, text)
 
     def _grow(self, part: Part, text: str) -> None:
         if part is not self._growing:

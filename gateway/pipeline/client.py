@@ -102,7 +102,7 @@ class Client:
     def close(self) -> None:
         if self._watch is not None:
             self._watch.cancel()
-        self._stream = None
+        self._stream = self._watch = None
         self._load.requests -= 1
         self._load.buffered -= self._buffered
 

@@ -157,6 +157,15 @@ class Exchange:
         found = _TRACEPARENT.match(self.inbound.headers.get("traceparent", ""))
         return (found[1], found[2]) if found else ("", "")
 
+    def release(self) -> None:
+        """Unties the reference cycles at the end. The bodies would otherwise stay until the next garbage collection."""
+        for attempt in self.attempts:
+            attempt.reply.listener = None
+            attempt.scratch.clear()
+            _drop_frames(attempt.failure)
+        _drop_frames(self.refusal)
+        self.scratch.clear()
+
     def snapshot(self) -> dict[str, Any]:
         """JSON that explains the request afterwards, and holds no content."""
         caller, identity, request = self.caller, self.identity, getattr(self, "request", None)
@@ -196,3 +205,8 @@ class Exchange:
             "attempts": [attempt.snapshot() for attempt in self.attempts],
             "details": self.details,
         }
+
+
+def _drop_frames(error: BaseException | None) -> None:
+    while error is not None:
+        error.__traceback__, error = None, error.__context__

@@ -67,6 +67,7 @@ class Pipeline:
         finally:
             exchange.client.close()
             self._services.telemetry.record(exchange)
+            exchange.release()
 
     async def authenticate(self, exchange: Exchange) -> None:
         stage = self._stages[order.REQUEST[0]]
