@@ -14,6 +14,7 @@ _DOMAIN_IN_VIEW = re.compile(rf"[{WORD}.-]{{0,253}}")
 _DOMAIN = re.compile(rf"(?:[0-9{LETTERS}][0-9{LETTERS}-]*+\.)+(xn--[a-z0-9-]+|[{LETTERS}]{{2,24}})(?![0-9{LETTERS}])")
 _FILE_ENDINGS = word_set("png jpg jpeg gif svg webp avif ico css js mjs ts tsx json html yaml yml txt service")
 _URL_USER = re.compile(r"://[^\s/@\"]*\Z")
+_SSH_REMOTE_USER = "git"
 _QUOTED_PREFIX = re.compile(r"(?:.{3,}|[bfru]|.*[^A-Za-z])'")  # but O'Brien is a name
 
 
@@ -34,7 +35,7 @@ def _read_email(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     name = text[start:at].rpartition("..")[2]
     if "'" in name and (prefix := _QUOTED_PREFIX.match(name)) and not re.search(r"[._][A-Za-z]'", prefix[0]):
         name = name[prefix.end() :]
-    return (at - len(name), at + 1 + domain.end(), "EMAIL") if name else None
+    return (at - len(name), at + 1 + domain.end(), "EMAIL") if name and name != _SSH_REMOTE_USER else None
 
 
 _FIRST_GROUP = re.compile(rf"(?<![{WORD}])(?:(?<![0-9a-f:]:)|(?<=v6:))[0-9a-f]{{0,4}}\Z")

@@ -36,7 +36,8 @@ _WORDS = {
     Cue.BANK: "iban account acct bank konto kontonummer compte cuenta conto rekening routing счёт счет счёта счета",
     Cue.SSN: "ssn ssns ss socialnumber sozialversicherungsnummer sociale bsn",
     Cue.GOV_ID: """passport passeport reisepass pasaporte passaporto itin tin ein taxpayer паспорт паспорта паспорте
-        паспортом паспортные серия""",
+        паспортом паспортные серия aadhaar aadhar cpf pesel personnummer personalausweis steuernummer dni nif cédula
+        иин""",
     Cue.INN: "inn инн",
     Cue.SNILS: "snils снилс",
     Cue.VERSION: "version versions ver v build release firmware section clause oid версия версии пункт раздел",

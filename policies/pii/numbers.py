@@ -30,6 +30,7 @@ _IN_VIEW = re.compile(rf".{_PART}{{0,40}}[,:]?(?:[{LETTERS}№]{{1,9}}[.:]? ?[0-
 _STOP = rf"(?![{WORD}]|[.-][0-9])"
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}(?![{WORD}]|\.[0-9])")
+_PRODUCT = re.compile(r"(?<![\w/])(?:[A-Z]+[a-z][A-Za-z]*|OPR)/\Z")  # as user agents name them
 _CARDS = [
     re.compile(shape + _STOP)
     for shape in (
@@ -90,7 +91,7 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     if not number.isascii():
         number = number.translate(_PLAIN)
     if address := _IPV4.match(number):
-        return None if cue_before(text[max(0, at - 12) : at], min(at, 12)) is Cue.VERSION else _hit(at, address, "IP")
+        return None if _is_version(text, at) else _hit(at, address, "IP")
     if len(_NOT_DIGITS.sub("", number)) < 7:
         return None
     before = text[max(0, at - 2) : at]
@@ -107,6 +108,12 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
         or _by_shape(at, number, cue)
         or (_phone(at, number, groups, cue) if groups else None)
     )
+
+
+def _is_version(text: str, at: int) -> bool:
+    if text[at - 1 : at] == "/" and _PRODUCT.search(text, max(0, at - 24), at):
+        return True
+    return cue_before(text[max(0, at - 12) : at], min(at, 12)) is Cue.VERSION
 
 
 def _hit(at: int, match: re.Match[str], kind: str) -> Hit:
