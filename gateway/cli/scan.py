@@ -10,6 +10,8 @@ from typing import Any
 from gateway.cli.options import CommandError, add_config_option, config_from
 from gateway.config.policy import DEFAULT, Policy
 from gateway.config.section import nearest
+from policies.pii import MODEL_TYPES, PATTERN_TYPES
+from policies.pii.finder import Finder
 
 Row = dict[str, Any]
 
@@ -74,10 +76,11 @@ def _injection(policy: Policy, explain: bool) -> Callable[[Row], Row]:
 
 
 def _pii(policy: Policy, explain: bool) -> Callable[[Row], Row]:
-    from policies.pii import Pattern, scan
-
-    own = [Pattern(kind, regex) for kind, regex in policy.pii.patterns.items()]
-    return lambda row: {"spans": [{"start": s.start, "end": s.end, "type": s.type} for s in scan(row["text"], own)]}
+    rules = policy.pii
+    finder = Finder(
+        [*PATTERN_TYPES, *MODEL_TYPES, *rules.patterns], rules.patterns, exempt_examples=False, model=rules.model
+    )
+    return lambda row: {"spans": [{"start": s.start, "end": s.end, "type": s.type} for s in finder.find(row["text"])]}
 
 
 _DETECTORS = {"injection": _injection, "pii": _pii}

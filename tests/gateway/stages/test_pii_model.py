@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper, save
 
+from gateway.cli.main import main
 from gateway.demo.provider import Call, Reply, cut
 from policies.pii.finder import load_model
 from policies.pii.masking import PLACEHOLDER
@@ -57,3 +58,10 @@ def test_a_name_is_masked_and_restored(shared_gateway, provider, one_agent, mode
 def test_names_are_found_across_windows_and_escapes(model):
     text = json.dumps("é\nAda Byron said so. " * 200)
     assert [text[span.start : span.end] for span in load_model(model).find(text)] == ["Ada Byron"] * 200
+
+
+def test_scan_uses_the_policy_s_model(model, tmp_path, capsys):
+    (tmp_path / "config.yaml").write_text(json.dumps({"policies": {"default": {"pii": {"model": model}}}}))
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"text": "Ada Byron, ada@example.com"}))
+    assert main(["scan", "pii", str(tmp_path / "rows.jsonl"), "--config", str(tmp_path / "config.yaml")]) == 0
+    assert [span["type"] for span in json.loads(capsys.readouterr().out)["spans"]] == ["PERSON", "EMAIL"]
