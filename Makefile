@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test clients lint bench soak docs constraints
+.PHONY: run demo test clients lint bench soak fuzz docs constraints
 
 run: .venv/installed
 	$(BIN)/tidegate serve $(ARGS)
@@ -29,6 +29,10 @@ bench: .venv/installed-dev
 
 soak: .venv/installed-dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+fuzz: .venv/installed-dev
+	$(INSTALL) --editable '.[fuzz]'
+	nice $(BIN)/python -m fuzz $(ARGS)
 
 docs: .venv/installed-dev
 	$(BIN)/python -m scripts.config_reference

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from gateway.dialects import exact_json
@@ -53,21 +54,21 @@ class Document:
         return dig(self.root, *path)
 
     def set(self, path: Path, value: Any) -> None:
-        """Sets `path`, making any missing objects on the way. An existing key keeps its place."""
-        self._edit(path[:-1], lambda parent: parent.__setitem__(path[-1], value))
+        """Sets `path`, making an object wherever there is none on the way. An existing key keeps its place."""
+        self._edit(path, lambda parent: parent.__setitem__(path[-1], value))
 
     def delete(self, path: Path) -> None:
         parent = dig(self.root, *path[:-1])
-        if isinstance(parent, list) or (isinstance(parent, dict) and path[-1] in parent):
-            self._edit(path[:-1], lambda parent: parent.__delitem__(path[-1]))
+        if isinstance(parent, list) if isinstance(path[-1], int) else isinstance(parent, dict) and path[-1] in parent:
+            self._edit(path, lambda parent: parent.__delitem__(path[-1]))
 
     def _edit(self, path: Path, change: Callable[[Any], None]) -> None:
         if not self.edited and self._raw is not None and _NEGATIVE_ZERO.search(self._raw):
             self.root = exact_json.loads_verbatim(self._raw, _VERBATIM_DEPTH)
         node = root = self.root.copy()
-        for step in path:
+        for step, following in pairwise(path):
             child = node.get(step) if isinstance(node, dict) else node[step]
-            copy = child.copy() if isinstance(child, dict | list) else {}
+            copy = child.copy() if isinstance(child, dict if isinstance(following, str) else list) else {}
             node[step] = copy
             node = copy
         change(node)

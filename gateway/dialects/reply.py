@@ -147,6 +147,8 @@ class Reply:
         self, frame: Frame, part: Part, text: str, path: Path, encoded: bool = False, spelled: Path | None = None
     ) -> None:
         """Takes new text. An empty one still ties the frame to the part, so that both are held together."""
+        if type(text) is not str:
+            raise TypeError("a delta that is not text")
         frame.slots.append((part, part.length, text, path, encoded, spelled))
         if text:
             self._grow(part, text)

@@ -58,3 +58,12 @@ def test_the_depth_limit_is_exact(limit):
 def test_what_a_provider_might_read_otherwise_is_an_error(raw, cause):
     with pytest.raises(exact_json.JsonError, match=cause):
         exact_json.loads(raw)
+
+
+@pytest.mark.parametrize("other", [None, 1, "text", [], [{}]])
+def test_an_edit_below_something_that_is_no_object_does_not_fail(other):
+    document = Document({"options": other})
+    document.delete(("options", "mode"))
+    assert not document.edited
+    document.set(("options", "mode"), "none")
+    assert document.root == {"options": {"mode": "none"}}
