@@ -67,5 +67,8 @@ def audit_growth(samples: dict[str, list[float]]) -> Iterator[str]:
 
 def audit_logs(site: Site) -> Iterator[str]:
     for name, gateway in site.gateways.items():
-        log = gateway.log
-        yield from (f"the log of {name} holds {text!r}" for text in ("Traceback", PROVIDER_KEY) if text in log)
+        if PROVIDER_KEY in gateway.log:
+            yield f"the log of {name} holds the provider's key"
+        for line in gateway.log.splitlines():
+            if '"exception":' in line and '"telemetry failed","exception":"OSError"' not in line:  # the full disk
+                yield f"{name} logged {line[:300]}"

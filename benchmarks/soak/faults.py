@@ -29,6 +29,8 @@ class Faults:
                 return
             with self._verdicts.during(fault.__name__):
                 await fault()
+            if ended := [name for name, each in self._site.gateways.items() if each.process.poll() is not None]:
+                raise RuntimeError(f"{ended} ended, during or before {fault.__name__}")
 
     async def redis_killed(self) -> None:
         self._site.redis.kill()

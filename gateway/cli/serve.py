@@ -6,7 +6,6 @@ import contextlib
 import gc
 import logging
 import os
-import signal
 import socket
 import sys
 import tempfile
@@ -15,13 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import uvicorn
-from uvicorn.supervisors import Multiprocess
 
 from gateway.cli.options import CONFIG_VARIABLE, CommandError, add_config_option, config_from
 from gateway.config.loader import ConfigError, load_config
 from gateway.config.root import Config
 from gateway.keys.exposure import check_start
 from gateway.server.connections import BoundedConnection
+from gateway.server.workers import Supervisor
 from gateway.telemetry.logs import configure_logs
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
             os.environ.update({_HOST_VARIABLE: arguments.host, _LEVEL_VARIABLE: arguments.log_level})
             os.environ.update({CONFIG_VARIABLE: str(arguments.config or ""), "PROMETHEUS_MULTIPROC_DIR": metrics})
             settings = server_settings(f"{__name__}:create_worker", config, arguments.workers)
-            _Supervisor(settings, sockets=[listener]).run()
+            Supervisor(settings, sockets=[listener]).run()
     return 0
 
 
@@ -97,20 +96,6 @@ def server_settings(app: "App | str", config: Config, workers: int = 1) -> uvico
         timeout_graceful_shutdown=config.limits.drain_seconds,
         timeout_worker_healthcheck=60,
     )
-
-
-class _Supervisor(Multiprocess):
-    def handle_hup(self) -> None:
-        """Each worker reloads in place. Restarting them, as uvicorn would, cannot keep the old config on a fault."""
-        for process in self.processes:
-            if process.pid:
-                os.kill(process.pid, signal.SIGHUP)
-
-    def terminate_all(self) -> None:
-        """While this copy of the socket is open, new callers would wait in its queue for the whole drain."""
-        for listener in self.sockets:
-            listener.close()
-        super().terminate_all()
 
 
 def _create(config: Config, host: str) -> "App":

@@ -14,6 +14,7 @@ import pytest
 
 from gateway.demo.provider import Gate, Raw, Reply
 from tests.support.money import PRICED, RATES
+from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 
 IMPATIENT = {"limits": {"client_timeout_seconds": 0.4, "keep_alive_seconds": 0.1}}
@@ -184,13 +185,27 @@ def test_a_dead_collector_and_a_log_that_nobody_reads_stall_no_call(gateway_proc
 
 
 @on_linux
-def test_a_killed_worker_is_replaced_while_the_other_serves(gateway_process, one_agent):
+def test_a_killed_worker_is_replaced_while_the_other_serves_even_if_redis_is_down(gateway_process, one_agent):
     usual_limit = ["sh", "-c", 'ulimit -Sn 1024; exec "$@"', "sh", sys.executable, "-m", "gateway"]
-    served = gateway_process(workers=2, command=usual_limit)
-    eventually(lambda: served.log.count('"ready"') == 2, timeout=120)
-    worker = next(each for each in psutil.Process(served.process.pid).children() if "spawn_main" in each.cmdline()[2])
-    allowed, most = worker.rlimit(psutil.RLIMIT_NOFILE)
-    assert allowed == min(most, 4 * 4096)
-    worker.kill()
-    assert one_agent(served).ask("Hi").status == 200
-    eventually(lambda: served.log.count('"ready"') == 3, timeout=120)
+    with RedisServer() as redis:
+        config = {"state": redis.url, "state_secret": "shared by the replicas of a test"}
+        served = gateway_process(config, workers=2, command=usual_limit)
+        eventually(lambda: served.log.count('"ready"') == 2, timeout=120)
+        worker = next(each for each in psutil.Process(served.process.pid).children() if "spawn" in each.cmdline()[2])
+        allowed, most = worker.rlimit(psutil.RLIMIT_NOFILE)
+        assert allowed == min(most, 4 * 4096)
+        redis.kill()
+        worker.kill()
+        eventually(lambda: served.log.count("a worker ended") >= 2, timeout=120)  # its successor cannot start
+        assert one_agent(served).ask("Hi").status == 200
+        redis.start()
+        eventually(lambda: served.log.count('"ready"') == 3, timeout=120)
+
+
+@pytest.mark.parametrize("delta", [["text"], None, 7])
+def test_a_delta_that_is_not_text_is_the_providers_fault(provider, shared_gateway, one_agent, delta):
+    event = {"type": "response.output_text.delta", "item_id": "m", "output_index": 0, "content_index": 0}
+    end = {"type": "response.completed", "response": {"id": "r", "status": "completed", "output": []}}
+    provider.script(Raw([b"data: %b\n\n" % json.dumps(each).encode() for each in ({**event, "delta": delta}, end)]))
+    served = shared_gateway(policy={"pii": {"action": "off"}})
+    assert one_agent(served, dialect="responses", stream=True).ask("Hi").code == "upstream_error"

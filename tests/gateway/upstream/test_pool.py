@@ -136,6 +136,8 @@ def test_a_body_is_read_however_it_is_framed_and_cut(run, wire, connections):
         ([CHUNKED + b"5\r\nhello\r\n", CLOSE], httpx.ReadError),
         ([b"SSH-2.0\r\n\r\n"], httpx.RemoteProtocolError),
         ([OK + b"x: " + b"y" * 2**20], httpx.RemoteProtocolError),
+        ([CHUNKED + b"0\r\nx-trailer: " + b"y" * 2**20], httpx.RemoteProtocolError),
+        ([b"HTTP/1.1 999 What\r\nContent-Length: 0\r\n\r\n"], httpx.RemoteProtocolError),
         ([], httpx.ReadTimeout),
         ([CHUNKED], httpx.ReadTimeout),
         ([CHUNKED + b"5\r\nhello\r\n"], httpx.ReadTimeout),
