@@ -77,6 +77,7 @@ dashboards:
     grafana_dashboard: "1"
 
 podAnnotations: {}
+affinity: {}
+# These two also place the bundled Redis.
 nodeSelector: {}
 tolerations: []
-affinity: {}

@@ -26,8 +26,10 @@ spec:
     spec:
       automountServiceAccountToken: false
       securityContext: {{- include "tidegate.podSecurity" . | nindent 8 }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- range list "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- if get $.Values . }}
+      {{ . }}: {{- toYaml (get $.Values .) | nindent 8 }}
+      {{- end }}
       {{- end }}
       containers:
         - name: redis

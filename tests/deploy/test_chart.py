@@ -146,3 +146,10 @@ def test_a_real_api_server_accepts_the_chart_under_the_restricted_pod_standard(t
             assert done.returncode == 0, done.stderr
             secrets.append(kubectl("get secret gw-tidegate --output jsonpath={.data}"))
         assert secrets[0] == secrets[1]
+
+
+def test_the_bundled_redis_can_run_on_the_gateways_nodes():
+    placing = {"nodeSelector": {"pool": "llm"}, "tolerations": [{"key": "llm", "operator": "Exists"}]}
+    objects = render({"redis": {"bundled": {"enabled": True}}, **placing}).values()
+    pods = [each["spec"]["template"]["spec"] for each in objects if "template" in each.get("spec", {})]
+    assert [{name: pod[name] for name in placing} for pod in pods] == [placing] * 2
