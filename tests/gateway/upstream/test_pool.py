@@ -167,14 +167,15 @@ def test_what_happens_to_an_idle_connection_does_not_reach_the_next_caller(run, 
 
 
 @pytest.mark.parametrize(
-    ("rested", "second", "resent"),
-    [(True, [CLOSE], True), (False, [CLOSE], False), (True, [OK, CLOSE], False), (True, [1.1, CLOSE], False)],
+    ("stale_after", "round_trip", "second", "resent"),
+    [(0, 60, [CLOSE], True), (60, 60, [CLOSE], False), (0, 60, [OK, CLOSE], False), (0, 0.01, [0.05, CLOSE], False)],
     ids=["crossed", "never_idle", "answer_begun", "worked_on"],
 )
 def test_only_a_call_that_crossed_the_close_of_an_idle_connection_is_sent_again(
-    run, monkeypatch, rested, second, resent
+    run, monkeypatch, stale_after, round_trip, second, resent
 ):
-    monkeypatch.setattr(connection, "STALE_AFTER_SECONDS", 0 if rested else 60)
+    monkeypatch.setattr(connection, "STALE_AFTER_SECONDS", stale_after)
+    monkeypatch.setattr(connection, "ROUND_TRIP_SECONDS", round_trip)
 
     async def scenario(rig):
         await rig.serve([HELLO], second, [CLOSE])
@@ -188,6 +189,7 @@ def test_only_a_call_that_crossed_the_close_of_an_idle_connection_is_sent_again(
 
 def test_a_resent_call_is_answered(run, monkeypatch):
     monkeypatch.setattr(connection, "STALE_AFTER_SECONDS", 0)
+    monkeypatch.setattr(connection, "ROUND_TRIP_SECONDS", 60)
 
     async def scenario(rig):
         await rig.serve([HELLO], [CLOSE], [HELLO])
