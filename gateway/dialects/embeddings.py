@@ -98,7 +98,8 @@ class Embeddings(OpenAIDialect):
 
 
 class GeminiEmbeddings(Gemini):
-    name = operation = "embeddings"
+    name = "gemini_embeddings"
+    operation = "embeddings"
     view = EmbeddingsView
     reader = EmbeddingsReader
     conversational = has_history = False

@@ -31,7 +31,7 @@ VARIABLES: dict[str, type] = {
 }
 
 _RANGES = {"request.complexity": (0.0, 1.0), "run.step": (1.0, math.inf), "request.bytes": (1.0, math.inf)}
-_DIALECTS = ("chat", "responses", "messages", "gemini", "embeddings", "compaction")
+_DIALECTS = ("chat", "responses", "messages", "gemini", "embeddings", "gemini_embeddings", "compaction")
 _NUMERAL = r"\d+(?:\.\d+)?"
 _NUMERIC = "|".join(re.escape(name) for name, kind in VARIABLES.items() if kind in (int, float))
 _SIMPLE_TERM = re.compile(

@@ -65,6 +65,16 @@ def test_gemini_embeddings_report_no_usage_and_are_still_not_free(shared_gateway
     assert meter.read() < 0.005
 
 
+def test_gemini_embeddings_and_their_key_go_to_the_gemini_provider(provider, new_provider, gateway):
+    google = new_provider()
+    providers = providers_at(provider.url) | {"gemini": providers_at(google.url)["gemini"]}
+    _, _, gemini = clients(gateway({"providers": providers}))
+
+    gemini.models.embed_content(model="embedder", contents="tide")
+
+    assert (provider.requests, google.last.headers["x-goog-api-key"]) == ([], KEY)
+
+
 def test_embeddings_are_budgeted(provider, gateway):
     gpt, _, _ = clients(gateway(KEYED, policy={"budgets": {"key": {"max_usd_per_day": 0.001}}}))
 
