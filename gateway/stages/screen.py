@@ -16,6 +16,7 @@ from gateway.dialects.segments import Result, Segment, Text
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
+from gateway.stages.tool_results import ToolResults
 from policies.injection import Channel, Detector, Verdict
 from policies.pii import excerpt, find_secrets
 
@@ -58,7 +59,7 @@ class Screen(Stage):
     async def on_request(self, exchange: Exchange) -> None:
         rules = exchange.policy.injection
         counts = exchange.details[self.name] = {"texts": 0, "characters": 0, "remembered": 0}
-        tools = _ToolNames(exchange)
+        results = ToolResults(exchange)
         since_a_pause = 0
         for segment, result, text in _untrusted(exchange.unseen_messages):
             channel: Channel = "tool" if text.channel == "tool" else "user"
@@ -78,7 +79,7 @@ class Screen(Stage):
                 self._reports.popitem(last=False)
 
             since_a_pause += len(text.value) + _COST_OF_A_TEXT
-            if report.injection and not _is_trusted(rules, tool := tools.of(result)):
+            if report.injection and not _is_trusted(rules, tool := _tool_of(results, result)):
                 self._on_injection(exchange, text, channel, report.injection, action, tool)
                 if action == "withhold" and not exchange.observing:
                     _withhold(exchange, segment, result.texts if result else [text])
@@ -114,19 +115,11 @@ class Screen(Stage):
             exchange.refuse(Refusal("injection_blocked", message), text.path)
 
 
-class _ToolNames:
-    """Most dialects name a result only by its call's id. The history is read only if a name is asked for."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        self._calls = (call for message in reversed(exchange.request.messages) for call in message.calls)
-        self._names: dict[str, str] = {}
-
-    def of(self, result: Result | None) -> str:
-        if result is None:
-            return ""
-        while not result.name and result.call_id not in self._names and (call := next(self._calls, None)):
-            self._names.setdefault(call.id, call.name)
-        return result.name or self._names.get(result.call_id, "")
+def _tool_of(results: ToolResults, result: Result | None) -> str:
+    if result is None:
+        return ""
+    call = results.call(result)
+    return call.name if call else results.name(result)
 
 
 def _untrusted(messages: list[Segment]) -> Iterator[tuple[Segment, Result | None, Text]]:

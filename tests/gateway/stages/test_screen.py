@@ -123,6 +123,17 @@ def test_a_trusted_tool_may_give_instructions(provider, shared_gateway, raw_agen
     assert ("injection" in steps[1].flags) == flagged
 
 
+@pytest.mark.parametrize(("tool", "flagged"), [("load_skill", False), ("read", True)])
+def test_a_tool_is_trusted_in_a_history_that_the_provider_holds(provider, shared_gateway, one_agent, tool, flagged):
+    provider.script(Call(tool, {}), "Done")
+    gateway = shared_gateway(policy={"injection": {"trusted_tools": ["load_*"]}})
+    agent = one_agent(gateway, dialect="responses", tools=[tool])
+    called = agent.ask("Go on")
+    agent.history, agent.extra = [], {"previous_response_id": called.events[0]["id"]}
+    step = agent.send_results(POISONED)
+    assert (step.text, "injection" in step.flags) == ("Done", flagged)
+
+
 @chat
 @whole
 def test_a_secret_is_flagged_or_blocked(provider, shared_gateway, raw_agent):
