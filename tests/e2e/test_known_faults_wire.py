@@ -1,6 +1,7 @@
 """Faults that users have reported against other gateways: what travels on the wire.
 
-Each test is one kind of fault. The other kinds are in test_known_faults_{upstream,money,guards}.py.
+Each test is one kind of fault. The other kinds are in test_known_faults_{upstream,money,guards}.py, and
+those that need a crash or an outage in test_ledger.py.
 """
 
 import gzip
@@ -53,6 +54,21 @@ def test_a_replayed_reasoning_block_arrives_unchanged(provider, tidegate, raw_ag
     assert provider.last.history == next(
         filter(None, map(json.loads(last.sent).get, ["input", "messages", "contents"]))
     )
+
+
+@pytest.mark.parametrize("dialect", ["chat"])
+def test_replayed_reasoning_of_a_compatible_server_arrives_unchanged(provider, tidegate, raw_agent):
+    details = [
+        {"type": "reasoning.text", "text": "", "signature": "c2ln+/9uZWQ="},
+        {"type": "reasoning.encrypted", "data": "c2Vh+/9sZWQ="},
+    ]
+    answer = {"role": "assistant", "content": "Done.", "reasoning_content": "", "reasoning_details": details}
+    client = edited(raw_agent, tidegate)
+    client.history = [client.wire.user("Go."), answer]
+
+    client.ask("And now?")
+
+    assert (provider.last.model, provider.last.history[1]) == ("real-model", answer)
 
 
 def test_cache_markers_beta_headers_and_unknown_fields_are_forwarded(provider, tidegate, raw_agent):

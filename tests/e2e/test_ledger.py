@@ -9,6 +9,7 @@ import aiohttp
 import pytest
 
 from gateway.demo.provider import Failure, Gate, Hangup, Reply, StreamError, Usage
+from tests.support.dialects import DIALECTS
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 
@@ -105,17 +106,18 @@ def test_a_killed_process_loses_no_spend_and_leaves_no_hold(provider, gateway, g
     doomed, survivor, gate = gateway_process({**config, "hold_seconds": 2}), gateway(config), Gate()
     assert [one_agent(doomed).ask("Hi").status for _ in range(3)] == [200] * 3
     settled = provider.cost(**RATES)
-    provider.script(Reply(gate, "Never seen."))
-    with ThreadPoolExecutor() as pool:
-        pool.submit(one_agent(doomed, max_tokens=5000).ask, "Hi")
-        gate.wait_for()
+    provider.script(*[Reply(gate, "Never seen.")] * len(DIALECTS))
+    with ThreadPoolExecutor(len(DIALECTS)) as pool:
+        for dialect in DIALECTS:
+            pool.submit(one_agent(doomed, dialect=dialect, max_tokens=5000).ask, "Hi")
+        eventually(lambda: gate.arrivals == len(DIALECTS))
         doomed.kill()
 
     totals = eventually(lambda: (found := account(survivor))["in_flight"] == 0 and found)
-    [estimate] = estimates(survivor)
-    assert (estimate["reason"], totals["held_usd"]) == ("hold_expired", 0)
-    assert 0 < estimate["usd"] < 0.05
-    assert nano(totals["total"]["spent_usd"]) == nano(settled) + nano(estimate["usd"])
+    expired = estimates(survivor)
+    assert ([each["reason"] for each in expired], totals["held_usd"]) == (["hold_expired"] * len(DIALECTS), 0)
+    assert all(0 < each["usd"] < 0.05 for each in expired)
+    assert nano(totals["total"]["spent_usd"]) == nano(settled) + sum(nano(each["usd"]) for each in expired)
 
 
 @pytest.mark.parametrize(
@@ -136,13 +138,16 @@ def test_without_redis_each_policy_is_open_or_closed_and_the_spend_follows(provi
         }
         started = gateway(config)
         agents = [
-            one_agent(started, key="sk-own", headers={"x-tidegate-key": f"secret-of-the-key-{n}"}) for n in budgets
+            one_agent(started, dialect=dialect, key="sk-own", headers={"x-tidegate-key": f"secret-of-the-key-{name}"})
+            for dialect in DIALECTS
+            for name in budgets
         ]
         lose(server)
-        capped, lenient, free = (agent.ask("Hi") for agent in agents)
+        steps = [agent.ask("Hi") for agent in agents]
         recover(server)
-        assert (capped.status, capped.code, lenient.status, free.status) == (503, "state_unavailable", 200, 200)
-        assert "limits_unchecked" in lenient.flags
+        for capped, lenient, free in zip(steps[::3], steps[1::3], steps[2::3], strict=True):
+            assert (capped.status, capped.code, lenient.status, free.status) == (503, "state_unavailable", 200, 200)
+            assert "limits_unchecked" in lenient.flags
 
         def written():
             accounts = started.admin("GET", "/admin/budgets").json().get("accounts", [])
