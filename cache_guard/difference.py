@@ -17,4 +17,5 @@ def excerpts(then: Any, now: Any) -> tuple[str, str]:
 
 
 def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -30,7 +30,7 @@ class Services:
         self.keys = Keys(self)
         self.accounting = Accounting(self)
         self.approvals = Approvals(self)
-        self.upstream = Transport(self)
+        self.upstream = Transport()
         self.telemetry = Telemetry(self)
         self.pipeline = Pipeline(self, config)
 

@@ -5,13 +5,13 @@ import asyncio
 import getpass
 import os
 import re
-from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 from starlette.types import Receive, Scope, Send
 
+from cache_guard.difference import printable
 from gateway.cli.options import CommandError, add_config_option, add_json_option, config_from
 from gateway.config.secrets import configured_or_generated
 
@@ -43,21 +43,9 @@ def call_admin(
         answer = None if response.status_code == httpx.codes.NO_CONTENT else response.json()
         if response.is_success:
             return answer
-        raise CommandError(printable(response.json()["detail"]))
+        raise CommandError(printable(str(response.json()["detail"])))
     except (ValueError, LookupError, TypeError):
         raise CommandError(f"{response.url} answered {response.status_code}, and not as the admin API does") from None
-
-
-def printable(value: object) -> str:
-    """Text that cannot steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(value))
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [list(headings), *([printable("-" if cell is None else cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 async def _over_http(arguments: argparse.Namespace, method: str, url: str, options: dict[str, Any]) -> httpx.Response:

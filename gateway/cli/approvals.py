@@ -5,8 +5,10 @@ import json
 import textwrap
 from typing import Any
 
-from gateway.cli.admin_client import add_admin_options, call_admin, print_table, printable
+from cache_guard.difference import printable
+from gateway.cli.admin_client import add_admin_options, call_admin
 from gateway.cli.options import CommandError
+from gateway.cli.tables import print_table
 
 _SHOWN_LENGTH = 80
 
@@ -57,6 +59,6 @@ def _beginning(arguments: str) -> str:
 def _print_one(approval: dict[str, Any]) -> None:
     for name, value in (approval | {"rules": " ".join(approval["rules"])}).items():
         if value and name != "arguments":
-            print(f"{name + ':':<12}{printable(value)}")
+            print(f"{name + ':':<12}{printable(str(value))}")
     lines = map(printable, approval["arguments"].split("\n"))
     print("arguments:\n" + textwrap.indent("\n".join(lines), "  "))

@@ -4,8 +4,9 @@ import argparse
 import json
 from typing import Any
 
-from gateway.cli.admin_client import add_admin_options, call_admin, print_table, printable
-from gateway.cli.runs import usd
+from cache_guard.difference import printable
+from gateway.cli.admin_client import add_admin_options, call_admin
+from gateway.cli.tables import print_table, usd
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

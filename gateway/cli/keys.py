@@ -6,7 +6,8 @@ import sys
 from datetime import UTC, datetime
 from typing import Any
 
-from gateway.cli.admin_client import add_admin_options, call_admin, print_table
+from gateway.cli.admin_client import add_admin_options, call_admin
+from gateway.cli.tables import print_table
 from gateway.cli.times import duration, future_time
 
 _SWITCHES = {

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from budgets.money import dollars, to_nano
-from gateway.cli.admin_client import add_admin_options, call_admin, print_table
+from gateway.cli.admin_client import add_admin_options, call_admin
 from gateway.cli.options import CommandError
+from gateway.cli.tables import print_table, usd
 from gateway.cli.times import past_time
 from gateway.journal.shapes import Run
 
@@ -55,10 +55,6 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print("No runs.")
     return 0
-
-
-def usd(amount: float | None) -> str | None:
-    return None if amount is None else dollars(to_nano(amount))
 
 
 def _runs(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:

@@ -4,13 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from gateway.config.section import Section, Word
-
-_SWITCHES = {"true": True, "on": True, "false": False, "off": False}
+from gateway.config.section import SWITCHES, Section, Word
 
 
 def _switch_or_word(value: Any) -> Any:
-    return _SWITCHES.get(word := value.strip().lower(), word) if isinstance(value, str) else value
+    return SWITCHES.get(word := value.strip().lower(), word) if isinstance(value, str) else value
 
 
 class Cache(Section):

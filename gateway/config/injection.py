@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from gateway.config.section import Problem, Section, Word, nearest
+from gateway.config.section import Problem, Section, Word, model_source, nearest
 
 if TYPE_CHECKING:
     from policies.injection import Channel, Detector
@@ -46,8 +46,7 @@ class Injection(Section):
     @classmethod
     def _loads(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is not None:
-            if (folder := (info.context or {}).get("folder")) and (folder / source).is_dir():
-                source = str((folder / source).absolute())
+            source = model_source(source, info)
             _second_tier(source)
         return source
 

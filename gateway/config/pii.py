@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator, model_validator
 
-from gateway.config.section import Problem, Section, Word, nearest
+from gateway.config.section import SWITCHES, Problem, Section, Word, model_source, nearest
 from policies.pii import MODEL_TYPES, PATTERN_TYPES, Pattern
 from policies.pii.exemptions import AllowList
 from policies.pii.finder import Finder, load_model
@@ -27,7 +27,7 @@ def _pattern(regex: str) -> str:
 
 def _switch(value: Any) -> Any:
     if isinstance(value, str):
-        return {"true": True, "on": True, "false": False, "off": False}.get(value.strip().lower(), [value])
+        return SWITCHES.get(value.strip().lower(), [value])
     return value
 
 
@@ -68,9 +68,7 @@ class Pii(Section):
     @classmethod
     def _loadable(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source:
-            folder = (info.context or {}).get("folder")
-            if folder and (folder / source).is_dir():
-                source = str((folder / source).absolute())
+            source = model_source(source, info)
             load_model(source)
         return source
 

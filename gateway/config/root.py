@@ -16,7 +16,7 @@ from gateway.config.observability import ObservabilitySettings
 from gateway.config.policy import DEFAULT, Policy, inherit
 from gateway.config.providers import ProviderSettings
 from gateway.config.routes import check_routes
-from gateway.config.section import ConfigPath
+from gateway.config.section import ConfigPath, beside_the_file
 from gateway.config.tools import check_tools
 from gateway.config.webhooks import WebhookSettings
 
@@ -64,8 +64,7 @@ class Config(ObservabilitySettings, WebhookSettings, BudgetSettings, KeySettings
     @classmethod
     def _check_state(cls, url: str, info: ValidationInfo) -> str:
         if url.lower().startswith(_SQLITE) and url[len(_SQLITE) :]:
-            folder: Path = (info.context or {}).get("folder", Path())
-            return f"{_SQLITE}{(folder / Path(url[len(_SQLITE) :]).expanduser()).absolute()}"
+            return f"{_SQLITE}{beside_the_file(Path(url[len(_SQLITE) :]), info)}"
         if not url.lower().startswith("redis"):
             raise ValueError("must be `sqlite:///file.db` or a `redis://` URL")
         RedisUrl.parse(url)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 
+SWITCHES = {"true": True, "on": True, "false": False, "off": False}
+
 
 class Problem(ValueError):
     """Raised by a validator to point at `path`, below the value that it checks."""
@@ -61,13 +63,19 @@ def _word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def beside_the_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
     return (folder / path.expanduser()).absolute()
+
+
+def model_source(source: str, info: ValidationInfo) -> str:
+    """A folder beside the config file, or else the name as it is."""
+    folder = (info.context or {}).get("folder")
+    return str((folder / source).absolute()) if folder and (folder / source).is_dir() else source
 
 
 Word = BeforeValidator(_word)
 """For `Annotated[Literal[...], Word]`: takes any letter case, and YAML's false for `off`."""
 
-ConfigPath = Annotated[Path, AfterValidator(_beside_the_file)]
+ConfigPath = Annotated[Path, AfterValidator(beside_the_file)]
 """A path, relative to the config file."""

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from cache_guard.prompt import MARKERS
 from gateway.dialects.document import Path, dig
 from gateway.dialects.segments import Channel, Content, objects
 
-CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
-
+THINKING_TYPES = ("thinking", "redacted_thinking")
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _MEDIA_TYPES = ("image", "image_url", "input_image", "input_audio", "file", "input_file", "document", "video_url")
 
@@ -34,7 +34,7 @@ def read_block(content: Content, channel: Channel, block: dict[str, Any], path: 
 
 def without_markers(value: dict[str, Any]) -> dict[str, Any]:
     if "cache_control" in value or "prompt_cache_breakpoint" in value:
-        return {key: item for key, item in value.items() if key not in CACHE_MARKERS}
+        return {key: item for key, item in value.items() if key not in MARKERS}
     return value
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from cache_guard.expectation import Terms, minimum_tokens
 from cache_guard.prompt import PlainPiece, Prompt, piece
 from cache_guard.traits import Anatomy
+from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.document import Path, dig
 from gateway.dialects.gemini.view import GeminiView
 from gateway.dialects.segments import Segment, objects
@@ -96,7 +97,7 @@ def _marker_in(value: Any) -> Any:
 
 
 def _takes_marker(block: dict[str, Any]) -> bool:
-    signed = block.get("type") in ("thinking", "redacted_thinking")
+    signed = block.get("type") in THINKING_TYPES
     return not signed and block.get("text") != "" and not block.get("defer_loading")
 
 

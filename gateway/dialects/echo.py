@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gateway.dialects import exact_json
-from gateway.dialects.blocks import without_markers
+from gateway.dialects.blocks import THINKING_TYPES, without_markers
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.document import dig
 from gateway.dialects.reply import Part, Reply
@@ -32,7 +32,7 @@ def echo(
 def without_thinking(message: dict[str, Any]) -> dict[str, Any] | None:
     """The message without the blocks whose signatures a rebuilt history would break. None if it has no such blocks."""
     blocks = [block for _, block in objects(message.get("content"))]
-    kept = [without_markers(block) for block in blocks if block.get("type") not in ("thinking", "redacted_thinking")]
+    kept = [without_markers(block) for block in blocks if block.get("type") not in THINKING_TYPES]
     return {**message, "content": kept} if len(kept) < len(blocks) else None
 
 

@@ -1,6 +1,7 @@
 """The one parser of server-sent events. It keeps each event's bytes, so that an unedited stream passes unchanged."""
 
 import re
+from codecs import BOM_UTF8
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,7 +10,6 @@ if TYPE_CHECKING:
 MAX_FRAME_BYTES = 64 * 1024 * 1024
 
 _BLANK_LINE = re.compile(rb"\n\r?\n|\n\r|\r\r\n?")
-_BOM = b"\xef\xbb\xbf"
 
 
 class FrameTooLarge(ValueError):
@@ -85,7 +85,7 @@ def _plain_frames(chunk: bytes) -> list[Frame]:
 
 def _parse(raw: bytes) -> Frame:
     event, data = None, []
-    for line in raw.removeprefix(_BOM).splitlines():
+    for line in raw.removeprefix(BOM_UTF8).splitlines():
         name, _, value = line.partition(b":")
         if name == b"data":
             data.append(value.removeprefix(b" "))

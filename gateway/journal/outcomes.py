@@ -1,6 +1,7 @@
 """`POST /v1/runs/{run}/outcome`: a client says whether a run's result was accepted."""
 
 import re
+from codecs import BOM_UTF8
 from typing import TYPE_CHECKING, Any
 
 from budgets.ledger import run_account
@@ -16,7 +17,7 @@ OUTCOME_PATH = re.compile(r"/v1/runs/(.+)/outcome")
 
 async def report_outcome(services: "Services", key: str, run: str, body: bytes) -> dict[str, Any]:
     try:
-        accepted = dig(exact_json.loads(body.removeprefix(b"\xef\xbb\xbf")), "accepted")
+        accepted = dig(exact_json.loads(body.removeprefix(BOM_UTF8)), "accepted")
     except exact_json.JsonError:
         accepted = None
     if not isinstance(accepted, bool):

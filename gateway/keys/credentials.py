@@ -7,7 +7,8 @@ from gateway.keys.records import digest_of
 from gateway.pipeline.inbound import Inbound
 
 KEY_HEADER = "x-tidegate-key"
-_HEADERS = frozenset((KEY_HEADER.encode(), b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"))
+PROVIDER_KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"))
+_HEADERS = PROVIDER_KEY_HEADERS | {KEY_HEADER.encode()}
 _QUERY = "?key"
 
 

@@ -1,15 +1,14 @@
 """A gateway that holds a provider's key must not be open to the network."""
 
-from ipaddress import ip_address
-
 from gateway.config.root import Config
 from gateway.config.source import ConfigError
 from gateway.keys.records import RECORDS
 from gateway.state.backend import configured_state
+from gateway.upstream.dialing import is_loopback
 
 
 def lends_provider_keys(config: Config, host: str) -> bool:
-    return any(provider.api_key for provider in config.providers.values()) and not _is_loopback(host)
+    return any(provider.api_key for provider in config.providers.values()) and not is_loopback(host)
 
 
 def check_exposure(config: Config, host: str, *, has_keys: bool) -> None:
@@ -30,10 +29,3 @@ async def check_start(config: Config, host: str) -> None:
         check_exposure(config, host, has_keys=await state.store.count(RECORDS) > 0)
     finally:
         await state.close()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

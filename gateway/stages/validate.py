@@ -1,4 +1,5 @@
 import re
+from codecs import BOM_UTF8
 
 from gateway.dialects import exact_json
 from gateway.dialects.document import Document, format_path
@@ -9,7 +10,6 @@ from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.request_body import read_decoded
 from gateway.pipeline.stage import Stage
 
-_BOM = b"\xef\xbb\xbf"
 _SAMPLE = 4096
 _NOT_TEXT = re.compile("[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")  # leaves the codes that terminals write
 _BINARY_SHARE = 0.1
@@ -21,7 +21,7 @@ class Validate(Stage):
     name = "validate"
 
     async def on_request(self, exchange: Exchange) -> None:
-        raw = (await read_decoded(exchange)).removeprefix(_BOM)
+        raw = (await read_decoded(exchange)).removeprefix(BOM_UTF8)
         if not raw or raw.isspace():
             raise Refusal("invalid_request", "The request body is empty. Send a JSON object.")
         try:

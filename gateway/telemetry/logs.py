@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from budgets.money import NANO
 from gateway.dialects import exact_json
 
 _requests = logging.getLogger("gateway.requests")
@@ -98,7 +99,7 @@ def log_requests(snapshots: list[dict[str, Any]]) -> None:
         line = _line(snapshot["at"], "info", "request")
         for name in _REQUEST_FIELDS:
             line[name] = snapshot[name]
-        line["cost_usd"], line["seconds"] = snapshot["cost"] / 1e9, round(snapshot["seconds"], 4)
+        line["cost_usd"], line["seconds"] = snapshot["cost"] / NANO, round(snapshot["seconds"], 4)
         lines.append(exact_json.dumps(line))
     sys.stdout.write(b"\n".join(lines).decode() + "\n")
     sys.stdout.flush()

@@ -21,6 +21,7 @@ from prometheus_client import (
     multiprocess,
 )
 
+from budgets.money import to_usd
 from gateway.journal.records import Snapshot
 from gateway.telemetry.labels import Bounded
 
@@ -95,7 +96,7 @@ class Metrics:
                 self._count_attempt(key, attempt, sums, bills)
         for payer, rows in bills.items():
             nano, *tokens = map(sum, zip(*rows, strict=True))
-            sums[self.cost, *payer] = nano / 1e9
+            sums[self.cost, *payer] = to_usd(nano)
             sums.update({(self.tokens, *payer, kind): count for kind, count in zip(_TOKEN_KINDS, tokens, strict=True)})
         for series, amount in sums.items():
             self._child(series).inc(amount)

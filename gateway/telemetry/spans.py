@@ -11,6 +11,7 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status
 
+from budgets.money import NANO
 from gateway.journal.records import Snapshot, encode
 
 _SERVER, _CLIENT, _INTERNAL = Span.SPAN_KIND_SERVER, Span.SPAN_KIND_CLIENT, Span.SPAN_KIND_INTERNAL
@@ -79,7 +80,7 @@ def _describe_request(span: Span, step: Snapshot) -> None:
     values = [
         ("http.request.method", step["method"]),
         ("http.response.status_code", step["status"]),
-        ("tidegate.cost_usd", step["cost"] / 1e9),
+        ("tidegate.cost_usd", step["cost"] / NANO),
     ]
     _set(span, values + [(attribute, step[name]) for name, attribute in _OF_THE_REQUEST.items()])
     if has_failed(step):
@@ -111,7 +112,7 @@ def _describe_call(span: Span, step: Snapshot, attempt: Snapshot, start: float) 
         ("tidegate.provider", attempt["provider"]),
         ("tidegate.reason", attempt["reason"]),
         ("tidegate.tools_called", attempt["tools_called"]),
-        ("tidegate.cost_usd", attempt["cost"] / 1e9),
+        ("tidegate.cost_usd", attempt["cost"] / NANO),
     ]
     if usage := attempt["usage"]:
         values += [(attribute, usage[name]) for name, attribute in _USAGE.items()]

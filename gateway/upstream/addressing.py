@@ -3,16 +3,15 @@
 from urllib.parse import quote, unquote_to_bytes
 
 from gateway.config.providers import Provider
+from gateway.keys.credentials import PROVIDER_KEY_HEADERS
+from gateway.pipeline.client import Headers
 from gateway.pipeline.exchange import Exchange
 from gateway.upstream.target import Target
-
-Headers = list[tuple[bytes, bytes]]
 
 ANTHROPIC_VERSION = b"2023-06-01"
 """For requests that the gateway wrote. Later versions refuse `temperature`."""
 
-_CREDENTIALS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"))
-_NOT_FORWARDED = _CREDENTIALS | frozenset(
+_NOT_FORWARDED = PROVIDER_KEY_HEADERS | frozenset(
     b"host connection keep-alive te trailer transfer-encoding upgrade expect content-length content-encoding "
     b"accept-encoding cookie proxy-authorization".split()
 )
@@ -45,7 +44,9 @@ def headers_for(exchange: Exchange, target: Target, rewritten: bool) -> Headers:
         headers.append((name, (scheme + provider.api_key.get_secret_value()).encode()))
     elif at_home and (own := exchange.caller.credential.encode("latin-1", "replace")):
         # Another of these headers may hold a Tidegate key.
-        headers += [each for each in inbound if each[0] in _CREDENTIALS and own in (each[1], each[1][7:].strip())]
+        headers += [
+            each for each in inbound if each[0] in PROVIDER_KEY_HEADERS and own in (each[1], each[1][7:].strip())
+        ]
     if provider.headers:
         fixed = {name.lower().encode(): value.get_secret_value().encode() for name, value in provider.headers.items()}
         headers = [each for each in headers if each[0] not in fixed] + list(fixed.items())

@@ -38,16 +38,16 @@ class Origin(NamedTuple):
 
 def _https_proxy(host: str) -> str | None:
     proxy = getproxies_environment().get("https")
-    if not proxy or _is_loopback(host) or proxy_bypass(host):
+    if not proxy or is_loopback(host) or proxy_bypass(host):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.lower() == "localhost"
 
 
 async def dial(origin: Origin, seconds: float, when_lost: Callable[[Connection], None]) -> Connection:

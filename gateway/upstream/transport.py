@@ -1,7 +1,6 @@
 """The connections to providers, and what is known of their health."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import httpx
 
@@ -13,12 +12,9 @@ from gateway.upstream.health import Health
 from gateway.upstream.pool import Call, Pool
 from gateway.upstream.target import Target
 
-if TYPE_CHECKING:
-    from gateway.services import Services
-
 
 class Transport:
-    def __init__(self, services: "Services") -> None:
+    def __init__(self) -> None:
         self.health = Health()
 
     async def start(self) -> None:

@@ -2,6 +2,7 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
+from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.dialect import ReplyReader, count
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import Reply
@@ -68,7 +69,7 @@ class MessagesReader(ReplyReader):
             arguments = block.get("input") or {}
             text = exact_json.dumps_text(arguments) if arguments or not streamed else ""
             reply.add(frame, part, text, (*path, "input"), encoded=True)
-        elif kind in ("thinking", "redacted_thinking"):
+        elif kind in THINKING_TYPES:
             part = reply.open(index, "reasoning")
             part.signed = True
             reply.sign()

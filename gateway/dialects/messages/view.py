@@ -1,6 +1,6 @@
 from typing import Any
 
-from gateway.dialects.blocks import plain_block, plain_field, read_block, read_blocks, without_markers
+from gateway.dialects.blocks import THINKING_TYPES, plain_block, plain_field, read_block, read_blocks, without_markers
 from gateway.dialects.document import Path
 from gateway.dialects.segments import Channel, Content, Role, Segment, ToolDefinition, objects, string
 from gateway.dialects.view import Prompt, RequestView, ShapeError, whole_number
@@ -108,7 +108,7 @@ def _read_message(segment: Segment) -> Content:
             first_text, inner, place = len(content.texts), block.get("content"), (*path, index, "content")
             read_blocks(content, "tool", inner, place)
             content.add_result(block.get("tool_use_id"), "", first_text, place, block.get("is_error") is True)
-        elif kind in ("thinking", "redacted_thinking"):
+        elif kind in THINKING_TYPES:
             content.signed = True
         else:
             read_block(content, channel, block, (*path, index))

@@ -44,6 +44,12 @@ class Carried:
         self.body |= present(source, *keys)
 
 
+def refuse_any(source: dict[str, Any], keys: Collection[str]) -> None:
+    for key in keys:
+        if source.get(key):
+            raise Untranslatable(key)
+
+
 def safe_name(name: str) -> str:
     return _UNSAFE_IN_NAME.sub("_", name[:64])
 

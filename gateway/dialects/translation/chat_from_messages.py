@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from gateway.dialects import exact_json, sse
+from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.chat import CHAT
 from gateway.dialects.dialect import count
 from gateway.dialects.document import dig
@@ -19,7 +20,6 @@ _FINISH_REASONS = {
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
 }
-_THINKING = ("thinking", "redacted_thinking")
 
 
 class ChatFromMessages(Translator):
@@ -39,7 +39,7 @@ class ChatFromMessages(Translator):
         blocks = body["content"]
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         message: dict[str, Any] = {"role": "assistant", "content": text or None, "refusal": None}
-        if thoughts := [block for block in blocks if block["type"] in _THINKING]:
+        if thoughts := [block for block in blocks if block["type"] in THINKING_TYPES]:
             message["reasoning_content"] = "".join(string(block.get("thinking")) for block in thoughts)
             message["reasoning_details"] = [self._detail(block) for block in thoughts]
         if calls := [block for block in blocks if block["type"] == "tool_use"]:
@@ -96,7 +96,7 @@ class ChatFromMessages(Translator):
             if not arguments:
                 self._without_arguments.add(index)
             return self._chunk({"tool_calls": [{"index": number, **_call(block, arguments)}]})
-        if kind in _THINKING:
+        if kind in THINKING_TYPES:
             self._thinking[index] = {key: [string(block.get(key))] for key in ("thinking", "signature", "data")}
             return self._chunk({"reasoning_content": block["thinking"]}) if block.get("thinking") else []
         return self._chunk({"content": block["text"]}) if block.get("text") else []

@@ -6,7 +6,15 @@ from typing import Any
 from gateway.dialects import exact_json
 from gateway.dialects.document import dig
 from gateway.dialects.segments import objects, string
-from gateway.dialects.translation.carrying import Carried, Untranslatable, blocks_of, present, text_part, user_id
+from gateway.dialects.translation.carrying import (
+    Carried,
+    Untranslatable,
+    blocks_of,
+    present,
+    refuse_any,
+    text_part,
+    user_id,
+)
 
 DEFAULT_MAX_TOKENS = 16_384
 """Messages needs an output limit, and most Chat clients send none."""
@@ -27,9 +35,7 @@ Blocks = list[dict[str, Any]]
 
 
 def translate(source: dict[str, Any]) -> Carried:
-    for key in _REFUSED:
-        if source.get(key):
-            raise Untranslatable(key)
+    refuse_any(source, _REFUSED)
     if source.get("n") not in (None, 1):
         raise Untranslatable("n")
     carried = Carried()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gateway.dialects import exact_json
+from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.document import dig
 from gateway.dialects.segments import objects, string
 from gateway.dialects.translation.carrying import (
@@ -11,6 +12,7 @@ from gateway.dialects.translation.carrying import (
     Untranslatable,
     blocks_of,
     present,
+    refuse_any,
     text_part,
     user_id,
 )
@@ -26,9 +28,7 @@ _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
 
 def translate(source: dict[str, Any]) -> Carried:
-    for key in _REFUSED:
-        if source.get(key):
-            raise Untranslatable(key)
+    refuse_any(source, _REFUSED)
     carried, writer = Carried(), ChatWriter()
     carried.drop_others(source, _HANDLED)
     carried.copy(source, "model", "max_tokens", "temperature", "top_p")
@@ -103,7 +103,7 @@ def _write_assistant(content: Any, writer: ChatWriter, carried: Carried) -> None
             writer.call(block.get("id"), block.get("name"), exact_json.dumps_text(block.get("input") or {}))
         elif kind == "thinking" and block.get("signature") == OWN_MARK:
             writer.assistant_text("reasoning_content", string(block.get("thinking")))
-        elif kind in ("thinking", "redacted_thinking"):
+        elif kind in THINKING_TYPES:
             carried.drop("signed_thinking")
         else:
             raise Untranslatable(f"content.{kind}")

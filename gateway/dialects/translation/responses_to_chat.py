@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gateway.dialects import exact_json
 from gateway.dialects.document import dig
 from gateway.dialects.segments import objects, string
-from gateway.dialects.translation.carrying import Carried, Untranslatable, blocks_of, present, text_part
+from gateway.dialects.translation.carrying import Carried, Untranslatable, blocks_of, present, refuse_any, text_part
 from gateway.dialects.translation.chat_writer import ChatWriter, Parts, function_choice
 
 _COPIED = ("model", "temperature", "top_p", "user", "safety_identifier", "prompt_cache_key", "service_tier")
@@ -43,9 +43,7 @@ def declared_tools(source: dict[str, Any]) -> dict[str, DeclaredTool]:
 
 
 def translate(source: dict[str, Any]) -> Carried:
-    for key in _REFUSED:
-        if source.get(key):
-            raise Untranslatable(key)
+    refuse_any(source, _REFUSED)
     carried, writer = Carried(), ChatWriter()
     carried.drop_others(source, _HANDLED)
     carried.copy(source, *_COPIED)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast, get_args
 
+from budgets.money import to_usd
 from gateway.config.routes import Mode
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
@@ -122,7 +123,7 @@ class Decision:
         exchange, known = self._exchange, self._facts.known
         known["run.step"] = exchange.identity.step
         if names & {"run.usd_spent", "run.usd_left"} and "run.usd_spent" not in known:
-            known |= run_money(exchange.policy, await self._services.accounting.run_spend(exchange) / 1e9)
+            known |= run_money(exchange.policy, to_usd(await self._services.accounting.run_spend(exchange)))
         asks = exchange.policy.classifier if _COMPLEXITY in names and _COMPLEXITY not in known else None
         if asks and not exchange.observing and (task := self._facts.task):
             rating = await classifier.rate(self._services, exchange, asks, task)

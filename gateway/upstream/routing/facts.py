@@ -11,10 +11,11 @@ from gateway.dialects.clients import is_from_the_user
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.view import RequestView
 from gateway.keys.caller import Caller
+from gateway.keys.credentials import KEY_HEADER, PROVIDER_KEY_HEADERS
 from policies.routing.complexity import estimate
 from policies.thinking.plan import is_classification
 
-_SECRET_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key", "x-tidegate-key", "cookie")
+_SECRET_HEADERS = {KEY_HEADER, "cookie", *map(bytes.decode, PROVIDER_KEY_HEADERS)}
 
 
 @dataclass
