@@ -43,7 +43,7 @@ def test_serve_says_what_to_do_and_a_virtual_key_is_enough(written, capsys, monk
     def stop_short(host, port):
         raise SystemExit("past the check")
 
-    monkeypatch.setattr("gateway.cli.serve._listen", stop_short)
+    monkeypatch.setattr("gateway.cli.serve.listen", stop_short)
     monkeypatch.setattr("gateway.cli.serve.configure_logs", lambda level: None)
     config = ["--config", str(written(HOLDING))]
     assert main(["serve", *config, "--host", "0.0.0.0"]) == 1
