@@ -104,6 +104,8 @@ class Traffic:
         call = self._open.get(request.headers[CALL_HEADER])
         if call is None:  # its client has gone
             return script.Failure()
-        assert call.upstream is None, "a call was sent to the provider twice"
+        # A hang-up before any byte looks like a stale connection, on which the gateway sends the call again.
+        if call.upstream and (call.upstream.sent or call.mishap != "hang_up"):
+            self._verdicts.problems.append(f"sent to the provider twice: {call.run.name} on {call.gateway}")
         call.upstream = request
         return call.answer
