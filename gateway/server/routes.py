@@ -41,6 +41,6 @@ def side_dialect(inbound: Inbound) -> Dialect:
     if "anthropic-version" in headers or path.startswith("/v1/messages"):
         return MESSAGES
     gemini_path = path.startswith(("/v1beta", "/v1alpha", "/upload/")) or _GEMINI_CALL.fullmatch(path)
-    if "x-goog-api-key" in headers or gemini_path or inbound.query.startswith(b"key="):
+    if "x-goog-api-key" in headers or gemini_path or b"&key=" in b"&" + inbound.query:
         return GEMINI
     return RESPONSES if path.startswith(("/v1/responses", "/v1/conversations")) else CHAT

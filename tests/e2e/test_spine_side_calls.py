@@ -75,6 +75,16 @@ def test_gemini_embeddings_and_their_key_go_to_the_gemini_provider(provider, new
     assert (provider.requests, google.last.headers["x-goog-api-key"]) == ([], KEY)
 
 
+@pytest.mark.parametrize("query", ["key=AIza-own&pageSize=5", "pageSize=5&key=AIza-own"])
+def test_a_key_anywhere_in_the_query_goes_to_the_gemini_provider(provider, new_provider, gateway, query):
+    google = new_provider()
+    providers = providers_at(provider.url) | {"gemini": providers_at(google.url)["gemini"]}
+
+    gateway({"providers": providers}).get(f"/v1/models?{query}")
+
+    assert ([each.query for each in provider.requests], [each.query for each in google.requests]) == ([], [query])
+
+
 def test_embeddings_are_budgeted(provider, gateway):
     gpt, _, _ = clients(gateway(KEYED, policy={"budgets": {"key": {"max_usd_per_day": 0.001}}}))
 
