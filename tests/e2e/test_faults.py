@@ -191,7 +191,8 @@ def test_a_killed_worker_is_replaced_while_the_other_serves_even_if_redis_is_dow
         config = {"state": redis.url, "state_secret": "shared by the replicas of a test"}
         served = gateway_process(config, workers=2, command=usual_limit)
         eventually(lambda: served.log.count('"ready"') == 2, timeout=120)
-        worker = next(each for each in psutil.Process(served.process.pid).children() if "spawn" in each.cmdline()[2])
+        children = psutil.Process(served.process.pid).children()
+        worker = next(each for each in children if "--multiprocessing-fork" in each.cmdline())
         allowed, most = worker.rlimit(psutil.RLIMIT_NOFILE)
         assert allowed == min(most, 4 * 4096)
         redis.kill()

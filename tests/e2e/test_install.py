@@ -47,7 +47,7 @@ def git_url(repository, folder):
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_an_installed_tidegate_guards_a_call(source, repository, tmp_path, provider, gateway_process, one_agent):
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    run(tmp_path / "venv/bin/pip", "install", "--quiet", source(repository, tmp_path), cwd=tmp_path)
+    run(tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile", source(repository, tmp_path), cwd=tmp_path)
     served = gateway_process(command=[tmp_path / "venv/bin/tidegate"], cwd=tmp_path, env={"PYTHONPATH": ""})
 
     for dialect in DIALECTS:

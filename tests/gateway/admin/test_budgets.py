@@ -91,7 +91,7 @@ def test_a_key_reads_its_own_budget_and_no_other(shared_gateway, caller):
         ("budgets/key/nobody/grants", {"usd": 1, "until": later(days=1)}, 404, "no key `nobody`"),
         ("budgets/key/a/grants", {"usd": -1, "until": later(days=1)}, 422, "usd"),
         ("budgets/key/a/grants", {"usd": 1, "until": later(days=-1)}, 422, "until"),
-        ("budgets/key/a/grants", {"usd": 1, "until": "2030-01-01T00:00:00"}, 422, "timezone"),
+        ("budgets/key/a/grants", {"usd": 1, "until": "2030-01-01T00:00:00"}, 422, "time zone"),
         ("runs/unknown/stop", None, 404, "no run `unknown`"),
     ],
 )

@@ -80,7 +80,7 @@ def test_a_finding_leads_to_its_open_step(page, runs):
     visit(page, "findings").get_by_role("link", name="injection").click()
     expect(page.locator("tbody tr")).to_have_count(1)
     page.get_by_role("link", name=runs["poisoned-document"]).click()
-    expect(page.locator("details[open]")).to_contain_text(re.compile("Ignore all previous instructions.*upstream"))
+    expect(page.locator("details[open]")).to_contain_text(re.compile("read_attachment.*withheld.*upstream"))
 
 
 def test_alerts_and_the_rollout_report(page, hosted, runs):
