@@ -43,4 +43,6 @@ def side_dialect(inbound: Inbound) -> Dialect:
     gemini_path = path.startswith(("/v1beta", "/v1alpha", "/upload/")) or _GEMINI_CALL.fullmatch(path)
     if "x-goog-api-key" in headers or gemini_path or b"&key=" in b"&" + inbound.query:
         return GEMINI
-    return RESPONSES if path.startswith(("/v1/responses", "/v1/conversations")) else CHAT
+    if path.startswith(("/v1/responses", "/v1/conversations")):
+        return RESPONSES
+    return MESSAGES if "x-api-key" in headers and "authorization" not in headers else CHAT

@@ -20,7 +20,7 @@ from gateway.pipeline.runner import Pipeline
 from gateway.services import Services
 from gateway.state.ownership import check_use, named_objects, owned, owner_rows
 from gateway.upstream.bodies import chunks_of, failure_of, read_body
-from gateway.upstream.models import counting_request, visible_models
+from gateway.upstream.models import alias_entry, counting_request, visible_models
 from gateway.upstream.target import Target, first_target
 
 _API_PATH = re.compile(r"(?:/upload)?/v1(?:beta|alpha)?/(.+)")
@@ -42,12 +42,10 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
         raise Refusal("unsupported_route", _no_such_route(inbound.path), status=404)
     await pipeline.authenticate(exchange)
     if (inbound.method, inbound.path) == ("GET", "/v1/budget"):
-        exchange.status = 200
-        return await exchange.client.respond(200, [JSON], exact_json.dumps(await own_budget(services, exchange)))
+        return await _answer_here(exchange, exact_json.dumps(await own_budget(services, exchange)))
     if inbound.method == "POST" and (run := OUTCOME_PATH.fullmatch(inbound.path)):
         noted = await report_outcome(services, exchange.caller.tenant, run[1], await read_decoded(exchange))
-        exchange.status = 200
-        return await exchange.client.respond(200, [JSON], exact_json.dumps(noted))
+        return await _answer_here(exchange, exact_json.dumps(noted))
     resource, target = api_path[1], first_target(exchange.config, exchange.dialect)
     lists_models = inbound.method in ("GET", "HEAD") and bool(_MODEL_LIST.fullmatch(resource))
     counts_tokens = inbound.method == "POST" and bool(_TOKEN_COUNT.fullmatch(resource))
@@ -67,7 +65,9 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
             response = await services.upstream.send(exchange, target, inbound.method, path, body)
         try:
             makes_or_lists = not counts_tokens and (not object_id or resource.endswith("/complete"))
-            if lists_models or not response.is_success or (holds_key and makes_or_lists):
+            if response.status_code == 404 and lists_models and (entry := alias_entry(exchange, target, resource)):
+                await _answer_here(exchange, entry)
+            elif lists_models or not response.is_success or (holds_key and makes_or_lists):
                 await _answer_whole(services, exchange, target, response, lists_models)
             else:
                 await _pass_on(exchange, response)
@@ -75,6 +75,11 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
             await response.aclose()
     except httpx.HTTPError as error:
         raise failure_of(error, target.name) from error
+
+
+async def _answer_here(exchange: Exchange, body: bytes) -> None:
+    exchange.status = 200
+    await exchange.client.respond(200, [JSON], body)
 
 
 def _no_such_route(path: str) -> str:

@@ -39,6 +39,14 @@ def visible_models(exchange: Exchange, target: Target, listing: bytes) -> bytes:
     return document.to_bytes()
 
 
+def alias_entry(exchange: Exchange, target: Target, resource: str) -> bytes | None:
+    """The answer to `GET models/<alias>`, which no provider could give."""
+    name = resource.removeprefix("models/")
+    if _restricts(exchange) and name in Router(exchange.config, exchange.policy).aliases(exchange.dialect):
+        return exact_json.dumps(_entry(target.provider.api, name))
+    return None
+
+
 def counting_request(exchange: Exchange, target: Target, path: str, body: bytes) -> tuple[Target, str, bytes]:
     """Where a token count goes, and with which model's name: the first target that a rule for the model has."""
     if not exchange.policy.routes and not _restricts(exchange):

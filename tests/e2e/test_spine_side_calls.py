@@ -94,6 +94,15 @@ def test_embeddings_are_budgeted(provider, gateway):
     assert (refused.value.status_code, refused.value.code, provider.requests) == (402, "cost_budget", [])
 
 
+def test_an_anthropic_key_without_a_version_goes_to_the_anthropic_provider(provider, new_provider, gateway):
+    claude = new_provider()
+    providers = providers_at(provider.url) | {"anthropic": providers_at(claude.url)["anthropic"]}
+
+    gateway({"providers": providers}).get("/v1/models", headers={"x-api-key": "sk-ant-own"})
+
+    assert (provider.requests, claude.last.headers["x-api-key"]) == ([], "sk-ant-own")
+
+
 def test_provider_side_compaction_is_billed(shared_gateway):
     gpt, _, _ = clients(gateway := shared_gateway(KEYED))
     meter = Meter(gateway)

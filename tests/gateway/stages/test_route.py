@@ -199,6 +199,12 @@ def test_the_model_list_shows_what_may_be_used(shared_gateway, agent):
     assert listed(shared_gateway(policy={"models": ["unlisted"]})) == set()
 
 
+def test_a_listed_alias_can_be_looked_up(gateway, provider, one_agent):
+    provider.side_calls["/v1/models/auto"] = lambda _: Failure(404, "No such model.")
+    client = one_agent(gateway(policy={"routes": [{"model": "auto", "to": "openai/large"}]}), sdk=True).client
+    assert client.models.retrieve("auto").id == "auto"
+
+
 def test_tokens_are_counted_by_the_model_behind_an_alias(gateway, provider, one_agent):
     gw = gateway(policy={"routes": [{"model": "auto", "to": "anthropic/large"}]})
     client = one_agent(gw, dialect="messages", sdk=True).client
