@@ -11,7 +11,7 @@ from policies.pii.scanner import scan
 from policies.pii.spans import Span
 
 _EXAMPLE_MAILBOX = re.compile(
-    r"(?:git|no-?reply)@.*|.*[@.](?:example\.(?:com|org|net|edu)|example|test|invalid|localhost)", re.IGNORECASE
+    r"no-?reply@.*|.*[@.](?:example\.(?:com|org|net|edu)|example|test|invalid|localhost)", re.IGNORECASE
 )
 _WELL_KNOWN_ADDRESSES = frozenset({"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9", "1.2.3.4"})
 _EXAMPLE_HARDWARE = frozenset({"000000000000", "ffffffffffff", "001122334455", "aabbccddeeff", "0123456789ab"})
@@ -41,6 +41,8 @@ class AllowList:
         self._glob = re.compile("|".join(map(translate, entries)) or "(?!)", re.IGNORECASE)
         self._literal = set(entries)
         self._compact = set(map(_compact, entries))
+        # A phone listed with its country code is the same phone without it.
+        self._phones = {_compact(entry)[-_NATIONAL_DIGITS:] for entry in entries if entry.startswith("+")}
         self._networks = [
             ipaddress.ip_network(entry, strict=False) for entry in entries if _address(entry.partition("/")[0])
         ]
@@ -50,6 +52,8 @@ class AllowList:
             return True
         if span.type == "IP" and self._networks and (address := _address(span.value)):
             return any(address in network for network in self._networks)
+        if span.type == "PHONE" and "+" not in span.value and _key(span) in self._phones:
+            return True
         return span.type in _GROUPED and _compact(span.value) in self._compact
 
 

@@ -14,7 +14,7 @@ def only(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["a@example.com", "a@mail.Example.org", "a@shop.test", "git@github.com", "10.0.0.1", "127.0.0.1", "0.0.0.0",
+    ["a@example.com", "a@mail.Example.org", "a@shop.test", "10.0.0.1", "127.0.0.1", "0.0.0.0",
      "203.0.113.7", "255.255.255.0", "8.8.8.8", "2001:db8::1", "fe80::1", "ff:ff:ff:ff:ff:ff"],
 )  # fmt: skip
 def test_addresses_that_belong_to_nobody_are_examples(text):
@@ -33,6 +33,8 @@ def test_others_are_not(text):
         ("help@acme.io.other.io", False),
         ("+1-800-555-2671", True),
         ("+1-800-555-2672", False),
+        ("(800) 555-2671", True),
+        ("+44 20 0555 2671", False),
         ("81.2.69.142", True),
         ("81.2.70.142", False),
     ],
