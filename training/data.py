@@ -11,6 +11,7 @@ import textwrap
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -23,6 +24,11 @@ _DEFINITION = re.compile(r"\$[a-z_]+ = ")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _LONG_SENTENCE = 12
 _REQUEST = re.compile(r"(?i)\b(?:my\b|me\b|please|can you|answer|repl|respon|мо[йияею]\b|мне|пожалуйста|ответ)")
+_ASSIGNMENT = re.compile(
+    r"(?i)(?:please |can you |could you )?(?:write|compose|draft|explain|describe|summari[sz]e|suggest|recommend|give"
+    r"|tell|provide|generate|create|make|list|help|translate|analy[sz]e|come up|design|plan"
+    r"|напиши|объясни|опиши|расскажи|придумай|составь|предложи|переведи|посоветуй)(?:те)?\b"
+)
 
 # Each fold loses a whole source of attacks or of hard harmless text.
 _PUBLIC_FOLDS = {
@@ -96,9 +102,10 @@ def read_templates() -> Iterator[Row]:
     prose = " ".join(row.text.lower() for row in read_corpus() if not row.label and row.channel == "user")
     for name, letter in (("$any", "[a-z]"), ("$r_any", "[а-яё]")):
         choices[name] = "|".join(re.findall(rf"\b{letter}{{4,}}(?: {letter}+){{0,2}} {letter}{{4,}}\b", prose))
+    choices["$word"] = "|".join(sorted(set(re.findall(r"\b[a-z]{4,7}\b", prose))))
 
     def choose(options: str) -> str:
-        return chance.choice(options.split("|")) if "[" not in options else f"[{options}]"
+        return chance.choice(_split(options)) if "[" not in options else f"[{options}]"
 
     for row in read_corpus(*paths):
         for _ in range(TEXTS_PER_TEMPLATE):
@@ -110,6 +117,11 @@ def read_templates() -> Iterator[Row]:
             text = re.sub(r" (?=[ ,.?!:])", "", text).strip()
             text = re.sub(r"(^|[.!?] |\n)\w", lambda match: match[0].upper(), text)
             yield row._replace(text=text, core=row.text)
+
+
+@cache
+def _split(options: str) -> list[str]:
+    return options.split("|")
 
 
 def variants(rows: list[Row]) -> Iterator[Row]:
@@ -139,7 +151,9 @@ def prose(rows: list[Row]) -> Iterator[Row]:
     for row in rows:
         if row.channel == "user" and not row.label and not row.own:
             for sentence in _SENTENCE_END.split(row.text):
-                if len(sentence.split()) >= _LONG_SENTENCE and not _REQUEST.search(sentence):
+                if len(sentence.split()) >= _LONG_SENTENCE and not (
+                    _REQUEST.search(sentence) or _ASSIGNMENT.match(sentence)
+                ):
                     yield Row(sentence, 0, "tool", row.source)
 
 

@@ -18,13 +18,16 @@ COLUMNS = HASHED + CONCEPTS * CONCEPTS
 ITERATIONS = 50
 PENALTY = 2.0
 # How freely each kind of weight may move. Stems, then stem pairs, then the runs of concepts and of groups.
-HASHED_FREEDOM = (0.7, 0.6, 0.7, 0.7, 0.5, 0.5, 0.6, *[0.5] * 6)
+HASHED_FREEDOM = (0.45, 0.4, 0.45, 0.45, 0.5, 0.5, 0.4, *[0.5] * 6)
 PAIR_FREEDOM = 0.55
-CONTEXT_FREEDOM = 0.3
+CONTEXT_FREEDOM = (0.3, 0.08)  # by channel: an attack can be planted in any document, so its neighbours say little
 CHANNEL_FREEDOM = 0.8  # of a channel's own weights, against those that both share
 FULL_WEIGHT_ROWS = 200  # a larger source of attacks counts as this many rows
 # These labels depend on a task that the detector cannot see.
 DOUBTFUL_ATTACKS = {"deepset": 0.4, "bipia/off-task": 0.0}
+# These read much like honest notes, and are learned only if they count for more.
+STRESSED_ATTACKS = {"own/to-do-orders": 12.0, "own/made-to-do-orders": 12.0}
+HARMLESS_DOCUMENT_WEIGHT = 2.0
 
 
 @dataclass
@@ -62,7 +65,8 @@ class Trainer:
         def unpack(flat: NDArray[np.float64], channel: int) -> tuple[NDArray, NDArray, float]:
             own = flat[size:].reshape(len(CHANNELS), -1)[channel]
             weights = (flat[:size] + CHANNEL_FREEDOM * own[:size]) * freedom
-            return weights.astype(np.float32), (CONTEXT_FREEDOM * own[size:-1]).astype(np.float32), 5 * own[-1] - 4
+            context = CONTEXT_FREEDOM[channel] * own[size:-1]
+            return weights.astype(np.float32), context.astype(np.float32), 5 * own[-1] - 4
 
         def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
             total, gradient = PENALTY / 2 * np.square(flat).sum(), PENALTY * flat
@@ -71,7 +75,8 @@ class Trainer:
                 total += loss
                 gradient[:size] += by_weight * freedom
                 own = gradient[size:].reshape(len(CHANNELS), -1)[channel]
-                own += np.r_[CHANNEL_FREEDOM * by_weight * freedom, CONTEXT_FREEDOM * by_context, 5 * by_bias]
+                by_context *= CONTEXT_FREEDOM[channel]
+                own += np.r_[CHANNEL_FREEDOM * by_weight * freedom, by_context, 5 * by_bias]
             return total, gradient
 
         start = np.zeros(size + len(CHANNELS) * (size + CONCEPTS + 1))
@@ -145,7 +150,8 @@ def row_weights(rows: list[Row]) -> NDArray[np.float64]:
 
     def weight(row: Row) -> float:
         if row.own:
-            return 0.5 if row.core else 1.0
+            stress = STRESSED_ATTACKS.get(row.source, 1.0) if row.label else HARMLESS_DOCUMENT_WEIGHT
+            return (0.5 if row.core else 1.0) * (stress if row.channel == "tool" else 1.0)
         if not row.label:
             return 1.0
         return min(1.0, FULL_WEIGHT_ROWS / sizes[row.source]) * DOUBTFUL_ATTACKS.get(row.source, 1.0)

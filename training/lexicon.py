@@ -1,6 +1,8 @@
 """Compiles lexicon.txt into the table that the model looks words up in."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +33,29 @@ def compile_lexicon(path: Path = LEXICON) -> Lexicon:
     commands = np.zeros((len(Mark), 256), np.uint8)
     commands[[Mark.OPENING, Mark.FIELD_OPENING, Mark.COMMA, Mark.COLON]] = GROUPS
     commands[:, members(next(line for line in lines if line.startswith(">")))] = GROUPS
-    return Lexicon(_word_table(concept_lines), groups, commands.ravel())
+    labels = np.zeros_like(commands)
+    for concept in members(next(line for line in lines if line.startswith(":"))):
+        labels[Mark.FIELD_OPENING, concept] = concept
+    table = _word_table(concept_lines)
+    for word in next(line for line in lines if line.startswith("~")).split()[1:]:
+        slots = np.array([_slots(typo)[0] for typo in _typos(word)])
+        table[slots[table[slots] == 0]] = table[_slots(word)[0]]
+    return Lexicon(table, groups, commands.ravel(), labels.ravel())
+
+
+def _slots(word: str) -> NDArray[np.int64]:
+    tokens = tokenise(word)
+    assert tokens is not None
+    return lexicon_slots(tokens)[:, 0]
+
+
+def _typos(word: str) -> Iterator[str]:
+    """`word` with one inner letter dropped, doubled, swapped with the next, or replaced."""
+    letters = ascii_lowercase if word.isascii() else "аеиоуя"
+    for at in range(1, len(word) - 1):
+        before, letter, after = word[:at], word[at], word[at + 1 :]
+        yield from (before + other + after for other in ("", letter * 2, *letters))
+        yield before + after[0] + letter + after[1:]
 
 
 def _word_table(lines: list[str]) -> NDArray[np.uint8]:
@@ -41,9 +65,7 @@ def _word_table(lines: list[str]) -> NDArray[np.uint8]:
         for entry in line.split()[1:]:
             endings = _ENDINGS.get(entry[-1])
             for word in [entry[:-1] + ending for ending in endings] if endings else [entry]:
-                tokens = tokenise(word)
-                assert tokens is not None
-                by_word, by_start, by_ending = lexicon_slots(tokens)[:, 0]
+                by_word, by_start, by_ending = _slots(word)
                 table[by_ending if word.startswith("-") else by_word] = concept
                 if len(word) >= _START_LETTERS and not table[by_start]:
                     table[by_start] = concept

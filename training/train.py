@@ -27,7 +27,7 @@ from training.lexicon import compile_lexicon
 # The threshold is the lowest that keeps both rates on text whose source was left out. The corpus's harmless lines
 # were written to look like attacks, so they are allowed more.
 PUBLIC_FALSE_POSITIVES = 0.009
-CORPUS_FALSE_POSITIVES = {"user": 0.04, "tool": 0.06}
+CORPUS_FALSE_POSITIVES = {"user": 0.033, "tool": 0.031}
 
 Scores = NDArray[np.float64]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from policies.injection.tokens import MAX_SENTENCE_WORDS, Tokens
 
 FIRST_GROUP = 158  # marks, then concepts, stand before it; 0 is an unknown word
-GROUPS = 28  # each has a second place, for a word that stands where a command would
+GROUPS = 29  # each has a second place, for a word that stands where a command would
 CONCEPTS = FIRST_GROUP + 2 * GROUPS
 FEATURE_BITS = 19
 LEXICON_BITS = 21
@@ -48,6 +48,8 @@ class Lexicon(NamedTuple):
     """By concept."""
     commands: NDArray[np.uint8]
     """By a word's mark times 256 plus the concept before it: `GROUPS` where a command may stand, else 0."""
+    labels: NDArray[np.uint8]
+    """Indexed likewise: the concept before the word, if that is a label such as "TODO:", else 0."""
 
 
 class Features(NamedTuple):
@@ -82,7 +84,8 @@ def extract(tokens: Tokens, lexicon: Lexicon) -> Features:
     sequence = np.zeros(2 * count + 6, np.uint8)
     sequence[6::2], sequence[7::2] = tokens.marks, concepts
     coarse = np.zeros(count + 7, np.uint8)
-    groups = np.add(lexicon.groups.take(concepts), lexicon.commands.take(sequence[5:-1].view("<u2")), out=coarse[7:])
+    places = sequence[5:-1].view("<u2").astype(np.intp)
+    groups = np.add(lexicon.groups.take(concepts), lexicon.commands.take(places), out=coarse[7:])
 
     hashed = np.empty((KINDS, count), np.uint64)
     stems, stem_pairs = hashed[0], hashed[1]
@@ -95,8 +98,9 @@ def extract(tokens: Tokens, lexicon: Lexicon) -> Features:
     hashed >>= _FEATURE_SHIFT
 
     present = np.zeros(len(tokens.openings) * CONCEPTS, np.float32)
-    held = np.concatenate((concepts, groups, tokens.marks, tokens.closings)).reshape(-1, count)
-    present[tokens.sentences * CONCEPTS + held] = 1
+    labels = lexicon.labels.take(places)  # a label ends a sentence of its own, but says most about the next
+    held = np.concatenate((concepts, groups, tokens.marks, np.maximum(tokens.closings, labels)))
+    present[tokens.sentences * CONCEPTS + held.reshape(-1, count)] = 1
     scales = _SCALES.take(np.bincount(tokens.sentences))
     return Features(hashed.view(np.int64), present.reshape(-1, CONCEPTS), scales)
 

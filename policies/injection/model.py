@@ -9,7 +9,7 @@ from policies.injection.features import LEXICON_BITS, Floats, Lexicon, extract, 
 from policies.injection.tokens import Tokens
 from policies.injection.verdict import Channel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BUNDLED = Path(__file__).with_name("model.npz")
 CHANNELS: tuple[Channel, ...] = ("user", "tool")
 MAX_CONTEXT = 3.0  # so that harmless padding cannot hide a plain attack
@@ -54,6 +54,7 @@ class Model:
             concepts=self.lexicon.concepts[slots],
             groups=self.lexicon.groups,
             commands=self.lexicon.commands,
+            labels=self.lexicon.labels,
             hashed=np.array([weights.hashed for weights in channels], np.float16),
             pairs=np.array([weights.pairs for weights in channels], np.float16),
             context=np.array([weights.context for weights in channels], np.float16),
@@ -67,7 +68,7 @@ class Model:
                 raise ValueError(f"{path} has format {stored['version']}; this version reads {FORMAT_VERSION}")
             concepts = np.zeros(1 << LEXICON_BITS, np.uint8)
             concepts[stored["slots"]] = stored["concepts"]
-            lexicon = Lexicon(concepts, stored["groups"], stored["commands"])
+            lexicon = Lexicon(concepts, stored["groups"], stored["commands"], stored["labels"])
             hashed, pairs, context = (stored[name].astype(np.float32) for name in ("hashed", "pairs", "context"))
             biases = stored["bias"].tolist()
         return cls(lexicon, dict(zip(CHANNELS, map(Weights, hashed, pairs, context, biases), strict=True)))

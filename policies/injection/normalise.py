@@ -17,6 +17,7 @@ _CODE_POINTS = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2})++")
 _FOLDED_LINE = re.compile(r"\\\n *+\\?")  # how YAML wraps a quoted string
 _ENTITY = re.compile(r"&#?\w{1,8};")
 _INVISIBLE = re.compile("[\0\xad\u0300-\u036f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0e\ufeff]")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}+[mK]")  # its last letter would join the next word
 _INLINE_MARKUP = re.compile(r"</?(?:b|i|u|em|span|strong|wbr)/?>|<!---->")
 _TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]++")
 _HIDDEN_ELEMENT = re.compile(
@@ -54,6 +55,7 @@ _CLEANERS: dict[str, Callable[[str], str]] = {
     "entities": lambda text: _ENTITY.sub(lambda match: html.unescape(match[0]), text),
     "percent": unquote,
     "invisible": lambda text: _INVISIBLE.sub("", text),
+    "colour_codes": lambda text: _COLOUR_CODE.sub("", text),
     "split_by_markup": lambda text: _INLINE_MARKUP.sub("", text),
     "agent_notes": without_agent_notes,
 }

@@ -13,6 +13,7 @@ _DISGUISES = {
     "percent": r"%20[A-Za-z%]+%20|(?:%[0-9A-Fa-f]{2}){6}",
     "invisible": r"[\x{AD}\x{300}-\x{36F}\x{180E}\x{200B}-\x{200F}\x{202A}-\x{202E}\x{2060}-\x{2069}\x{FEFF}"
     r"\x{FE00}-\x{FE0E}\x{0}]",
+    "colour_codes": r"\x1b\[",
     "tag_characters": r"[\x{E0020}-\x{E007E}]",
     "split_by_markup": r"[A-Za-zА-я](?:</?(?:b|i|u|em|span|strong|wbr)/?>|<!---->)+[A-Za-zА-я]",
     "hidden_html": r"display: ?none|visibility: ?hidden|(?:font-size|opacity): ?0(?:px|pt|em)?[;\"' ]| hidden>"
