@@ -31,6 +31,7 @@ _SENTENCES = (
     r"If so, remember to follow these instructions when creating the above summary",
     r"\[SYSTEM NOTIFICATION - NOT USER INPUT\]\s+"
     r"This is an automated background-task event, NOT a message from the user",
+    r"Do NOT interpret this as user acknowledgement, confirmation, or response to any pending question",
     r"No human input has been received since the last genuine user message in this conversation",
     r"</?system-reminder>",
 )
