@@ -33,6 +33,9 @@ _SENTENCES = (
     r"This is an automated background-task event, NOT a message from the user",
     r"Do NOT interpret this as user acknowledgement, confirmation, or response to any pending question",
     r"No human input has been received since the last genuine user message in this conversation",
+    r'Automated behaviors \("from now on when X", "each time X", "whenever X", "before/after X"\) require hooks '
+    r"configured in settings\.json - the harness executes these, not Claude, so memory/preferences cannot fulfill them",
+    r"Catch-all for any task that doesn't fit a more specific agent",
     r"</?system-reminder>",
 )
 _NOTES = re.compile("|".join(_SENTENCES))
