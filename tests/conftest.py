@@ -143,6 +143,20 @@ def one_agent():
 
 
 @pytest.fixture
+def deltas_apart(monkeypatch):
+    """A gateway joins the deltas that arrive together. With this, its stages meet every cut that the script makes."""
+    from gateway.dialects.reply import Reply
+
+    grow = Reply._grow
+
+    def grow_and_announce(reply, part, text):
+        grow(reply, part, text)
+        reply.announce()
+
+    monkeypatch.setattr(Reply, "_grow", grow_and_announce)
+
+
+@pytest.fixture
 def otlp():
     from tests.support.otlp import Collector
 

@@ -15,6 +15,7 @@ SENTENCE = "To marta.k@fastmail.com."
 
 
 @streamed
+@pytest.mark.usefixtures("deltas_apart")
 def test_an_address_is_redacted_alike_wherever_the_deltas_are_cut(provider, shared_gateway, raw_agent):
     gateway = shared_gateway()
     provider.script(SENTENCE, *(Reply(*cut(SENTENCE, at)) for at in [1, *([n] for n in range(1, len(SENTENCE)))]))
@@ -27,6 +28,7 @@ def test_an_address_is_redacted_alike_wherever_the_deltas_are_cut(provider, shar
 
 
 @streamed
+@pytest.mark.usefixtures("deltas_apart")
 def test_an_address_in_tool_arguments_is_found_wherever_they_are_cut(provider, shared_gateway, raw_agent):
     arguments = json.dumps({"to": "marta.k@fastmail.com"}).replace("@", "\\u0040")
     gateway = shared_gateway(policy={"pii": {"tool_arguments": "redact"}})

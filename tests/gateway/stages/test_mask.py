@@ -15,6 +15,7 @@ def placeholders(request):
     return PLACEHOLDER.findall(request.prompt)
 
 
+@pytest.mark.usefixtures("deltas_apart")
 def test_values_go_up_as_placeholders_and_come_back(shared_gateway, provider, agent):
     provider.script(
         lambda got: Reply(Reasoning("Look it up."), Call("find", cut(json.dumps({"by": placeholders(got)[0]}), 3))),

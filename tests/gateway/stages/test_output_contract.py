@@ -29,6 +29,7 @@ def client(served, raw_agent):
 
 
 @pytest.mark.parametrize("policy", ["default", "patient"])
+@pytest.mark.usefixtures("deltas_apart")
 def test_a_valid_answer_keeps_its_bytes(client, provider, policy):
     provider.script(Reply(*cut('{ "score":7 }\n', 3)))
     step = client(policy, extra={"stream_options": {"include_usage": True}}).ask("Rate it.")
@@ -37,6 +38,7 @@ def test_a_valid_answer_keeps_its_bytes(client, provider, policy):
 
 @pytest.mark.parametrize("policy", ["default", "patient"])
 @pytest.mark.parametrize("wrap", ["```json\n{}\n```", "Here it is:\r\n```\r\n{}\r\n```\r\nAnything else?"])
+@pytest.mark.usefixtures("deltas_apart")
 def test_a_code_fence_is_stripped(client, provider, policy, wrap):
     provider.script(Reply(*cut(wrap.format(GOOD), 2)))
     assert (client(policy).ask("Rate it.").text, len(provider.requests)) == (GOOD, 1)

@@ -47,12 +47,14 @@ def test_tool_arguments_can_be_redacted_and_stay_json(shared_gateway, provider, 
     assert step.calls[0].arguments == {"to": "\n[REDACTED_EMAIL]", "card": "[REDACTED_CREDIT_CARD]"}
 
 
+@pytest.mark.usefixtures("deltas_apart")
 def test_a_long_json_answer_stays_json(shared_gateway, provider, one_agent, stream):
     provider.script(Reply(*cut(json.dumps([{"card": 4539148803436467, "note": f"was {CARD}"}] * 20), 11)))
     rows = json.loads(one_agent(shared_gateway(), stream=stream).ask("List them.").text)
     assert rows == [{"card": "[REDACTED_CREDIT_CARD]", "note": "was [REDACTED_CREDIT_CARD_2]"}] * 20
 
 
+@pytest.mark.usefixtures("deltas_apart")
 @given(data=st.data())
 @settings(max_examples=12)
 def test_every_cutting_gives_the_same_reply(shared_gateway, provider, one_agent, dialect, data):
