@@ -35,7 +35,7 @@ BATCH, BATCHES_A_WRITE, WRITES_A_ROUND, ROUNDS, KEPT = 100, 10, 10, 4, 20_000
 
 async def served_exchange(app: App) -> Exchange:
     body = {"model": "gpt-5-mini", "messages": [{"role": "user", "content": "When is high tide?"}]}
-    with patch.object(app.services.telemetry, "record") as record:
+    with patch.object(app.services.telemetry, "record") as record, patch.object(Exchange, "release"):
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as client:
             (await client.post("/v1/chat/completions", json=body)).raise_for_status()
     exchange: Exchange = record.call_args.args[0]
