@@ -15,7 +15,7 @@ EMPTY_RESULT = "[The tool returned an empty result.]"
 _EMPTY_VALUES = ("[]", "{}", '""', "null", "None")
 _NOTE_BYTES = 160
 _MARKER_BYTES = 40
-_FRAMES = re.compile(r'(?:^[ \t]++(?:at \S|File ")[^\n]*+\n(?:    (?!at |File ")[^\n]*+\n){0,4}+){7,}+', re.M)
+_FRAMES = re.compile(r'(?>(?:^[ \t]++(?:at \S|File ")[^\n]*+\n(?>(?:    (?!at |File ")[^\n]*+\n){0,4})){7,})', re.M)
 _FRAME_START = re.compile(r'^(?=[ \t]++(?:at |File "))', re.M)
 _ITEM_LIMITS = (200, 100, 50, 24, 12, 6, 3, 2)
 

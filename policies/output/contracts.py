@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from policies.schemas import Schema, UnreadableJson, read_json
 
-_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:json[c5]?+|[a-z][\w-]*+(?=\s++[{[]))?+", re.I)
+_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?>json[c5]?+|[a-z][\w-]*+(?=\s++[{[])|)", re.I)
 
 
 def check_answer(text: str, schemas: Iterable[Schema] = ()) -> list[str]:

@@ -68,7 +68,7 @@ def _is_words(key: str) -> bool:
 
 _TITLE_IN_VIEW = re.compile(r"[A-Z0-9 ]{0,40}-{0,5}")
 _TITLE = re.compile(r" [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----")
-_BODY_IN_VIEW = re.compile(r"(?:[A-Za-z0-9+/=:,.()\s]++|-(?!-))*+(?:-{1,5}(?:[A-Z0-9 ]{1,44}-{0,5})?)?")
+_BODY_IN_VIEW = re.compile(r"(?>(?:[A-Za-z0-9+/=:,.()\s]++|-(?!-))*)(?:-{1,5}(?:[A-Z0-9 ]{1,44}-{0,5})?)?")
 _FOOTER = re.compile(r"-----END [A-Z0-9 ]+-----\Z")
 _LINES = re.compile(r"(?:\s*+(?:[A-Za-z-]+: [^\n\x85]*|[A-Za-z0-9+/=]{16,}))+")
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{16}")

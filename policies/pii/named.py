@@ -117,7 +117,7 @@ _STEMS = [word for word in _KINDS if not _LABEL.match(word[:-1])]
 _WHOLE_WORDS = frozenset({"pass", "passe", "pw", "pin", "otp", "пин", "ключ"})
 _REST_OF_NAME = re.compile(rf"[{WORD}-]{{0,24}}")
 _SAME_MEANING = re.compile(
-    rf"(?:s(?![{WORD}-])|[_-]?(?:value|code|код|base|number|no|prod|dev|live|confirmation|[0-9])){{0,24}}+"
+    rf"(?>(?:s(?![{WORD}-])|[_-]?(?:value|code|код|base|number|no|prod|dev|live|confirmation|[0-9])){{0,24}})"
 )
 # "code" is a common word, and names a secret only after a few others.
 _OF_A_SECRET_CODE = "|".join(

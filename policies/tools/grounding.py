@@ -19,8 +19,8 @@ MIN_CODE_LENGTH = 9
 
 _LETTER = rf"[^\W_{UNSPACED}]"
 _VOWEL_SIGNS = "\u0900-\u0963\u0981-\u0dff"  # `\w` leaves out those of Indian scripts
-_WORD = re.compile(rf"(?:{_LETTER}++|[{_VOWEL_SIGNS}])++|[{UNSPACED}]")
-_CODE = re.compile(rf"(?<!{_LETTER})[a-z]{{0,4}}+[0-9][a-z0-9]*+(?:[ ()-]{{1,2}}[a-z]{{0,4}}+[0-9][a-z0-9]*+)*+")
+_WORD = re.compile(rf"(?>(?:{_LETTER}++|[{_VOWEL_SIGNS}])+)|[{UNSPACED}]")
+_CODE = re.compile(rf"(?<!{_LETTER})[a-z]{{0,4}}+[0-9][a-z0-9]*+(?>(?:[ ()-]{{1,2}}[a-z]{{0,4}}+[0-9][a-z0-9]*+)*)")
 _AMOUNT = re.compile(r"[-−]?[$€£₽]?(?:0[.,]|0$|[1-9])[0-9\s.,'’]*")
 _MORE_FIELDS = {"allOf", "anyOf", "oneOf", "$ref", "then", "patternProperties"}
 _EXACT = Context(prec=MAX_DIGITS + 10, traps=[])

@@ -25,13 +25,14 @@ _SCALES = (
     (re.compile(r"M(?!\w)"), 6),
 )
 _MILLIONS_OF_MONEY = re.compile(r"(?<=[$€£])([0-9.,]++)m\b")
-_OTHER_DIGITS = re.compile(r"[^\D0-9]++(?:[٬٫，．][^\D0-9]++)*+")
+_OTHER_DIGITS = re.compile(r"[^\D0-9]++(?>(?:[٬٫，．][^\D0-9]++)*)")
 _OTHER_SEPARATORS = str.maketrans("٬٫，．", ",.,.")
 # Digits inside a word are part of a name or a hash, unless that word is a currency.
 _NUMBER = re.compile(
     rf"(?=[0-9.])(?:(?<![\w.])|(?<=[{UNSPACED}])|(?<=\b_)|(?<=[^\W\d]\.)"
     r"|(?<=\b[A-Z]{3})|(?<=\b(?:usd|eur|gbp))|(?<=\b(?:Rs|Rp|RM|kr)))"
-    rf"(?>[0-9]{{1,3}}(?:[{_SPACES}][0-9]{{3}}(?![0-9]))+|[0-9]+|(?=\.[0-9]))(?:[.,'’_][0-9]+)*+(?![a-zA-Z]{{1,8}}[0-9])"
+    rf"(?>[0-9]{{1,3}}(?:[{_SPACES}][0-9]{{3}}(?![0-9]))+|[0-9]+|(?=\.[0-9]))"
+    rf"(?>(?:[.,'’_][0-9]+)*)(?![a-zA-Z]{{1,8}}[0-9])"
 )
 _GROUPED = re.compile(
     rf"(?P<whole>[1-9][0-9]{{0,2}}(?P<gap>[{_SPACES},.'’_])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*"
