@@ -7,6 +7,7 @@ import httpx
 from uvicorn.protocols.http.httptools_impl import HEADER_RE, HEADER_VALUE_RE, STATUS_LINE
 
 from gateway.upstream.connection import Connection
+from gateway.upstream.response import Response
 
 MAX_SIZE = 300
 SEEDS = [
@@ -31,6 +32,16 @@ class _Wire(asyncio.Transport):
 
     def is_closing(self) -> bool:
         return self.closed
+
+
+async def response_with(body: bytes) -> Response:
+    """A provider's answer, for the targets that fuzz what reads it."""
+    connection = Connection(lambda _: None)
+    connection.connection_made(_Wire())
+    asyncio.get_running_loop().call_soon(connection.data_received, b"HTTP/1.1 200 OK\r\n\r\n" + body)
+    await connection.call(b"POST / HTTP/1.1\r\n\r\n", b"", 600, 600)
+    connection.connection_lost(None)
+    return Response(connection, {})
 
 
 def check(data: bytes) -> None:

@@ -11,8 +11,10 @@ import httpx
 from atheris import FuzzedDataProvider
 
 from fuzz import samples
+from fuzz.connection import response_with
 from gateway.config.loader import load_config
 from gateway.server.app import create_app
+from gateway.upstream.response import Response
 
 MAX_SIZE = 48
 
@@ -30,12 +32,12 @@ class _Provider(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.errors.append(record.exc_info[1] if record.exc_info else AssertionError(record.getMessage()))
 
-    async def send(self, exchange: Any, *_: object) -> httpx.Response:
+    async def send(self, exchange: Any, *_: object) -> Response:
         attempt = exchange.attempts[-1]
         dialect, stream = attempt.dialect.name, attempt.request.stream
         reply = samples.reply(dialect, stream)
         wire = samples.to_wire(dialect, stream, samples.damaged(reply, self.dice) if self.dice else reply)
-        return httpx.Response(200, stream=httpx.ByteStream(wire))
+        return await response_with(wire)
 
 
 _loop, _stack, _provider = asyncio.new_event_loop(), contextlib.AsyncExitStack(), _Provider()

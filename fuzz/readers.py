@@ -4,10 +4,10 @@ import asyncio
 from types import SimpleNamespace
 from typing import Any
 
-import httpx
 from atheris import FuzzedDataProvider
 
 from fuzz import samples
+from fuzz.connection import response_with
 from fuzz.views import view_of
 from gateway.config.limits import Limits
 from gateway.dialects import exact_json
@@ -46,7 +46,7 @@ def relayed(dialect: str, stream: bool, wire: bytes, edit: bool, translator: Any
     attempt.reply = Reply(gate)
     relay = Relay(exchange, attempt, attempt.dialect.reader(attempt.reply, request), gate)
     try:
-        _loop.run_until_complete(relay.run(httpx.Response(200, stream=httpx.ByteStream(wire))))
+        _loop.run_until_complete(relay.run(_loop.run_until_complete(response_with(wire))))
     except AttemptFailed:
         return None
     sent = b"".join(written) + gate.take_all()

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-import httpx
-
 from budgets.usage import Usage
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.reply import Reply
 from gateway.dialects.view import RequestView
 from gateway.pipeline.refusal import AttemptFailed
+from gateway.upstream.response import Response
 from gateway.upstream.target import Target
 
 if TYPE_CHECKING:
@@ -33,7 +32,8 @@ class Attempt:
 
     may_be_billed: bool = False
     """The request was sent, and the provider did not turn it down."""
-    response: httpx.Response | None = None
+    response: Response | None = None
+    status: int = 0
     reply: Reply = field(default_factory=Reply)
     """In the client's dialect. It is partial if the attempt failed."""
     failure: AttemptFailed | None = None
@@ -51,10 +51,6 @@ class Attempt:
     """Each stage's decisions under its name: JSON with no content, for spans and the journal."""
     scratch: dict[str, Any] = field(default_factory=dict)
     """What a stage hands to its later hooks, or to another stage. It is never stored."""
-
-    @property
-    def status(self) -> int:
-        return self.response.status_code if self.response else 0
 
     def snapshot(self) -> dict[str, Any]:
         reply = self.reply

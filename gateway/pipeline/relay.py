@@ -15,7 +15,7 @@ from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.gate import Gate
 from gateway.pipeline.refusal import AttemptFailed
-from gateway.upstream.bodies import chunks_of, failure_of, read_body
+from gateway.upstream.response import Response, failure_of
 
 _LINGER_SECONDS = 5  # for the usage and the end of the connection, once the answer is whole
 _GATHER_SECONDS = 0.005
@@ -32,14 +32,14 @@ class Relay:
         self.streamed = False
         self.error_frame: Frame | None = None
 
-    async def run(self, response: httpx.Response) -> None:
-        kind = response.headers.get("content-type", "").lower()
-        self.streamed = "text/event-stream" in kind or (self._attempt.request.stream and "json" not in kind)
+    async def run(self, response: Response) -> None:
+        kind = response.content_type
+        self.streamed = b"text/event-stream" in kind or (self._attempt.request.stream and b"json" not in kind)
         try:
             if self.streamed:
-                await self._read_stream(chunks_of(response))
+                await self._read_stream(response.chunks())
             else:
-                self._read_whole(await read_body(response, self._max_size))
+                self._read_whole(await response.read(self._max_size))
         except httpx.HTTPError as error:
             if not self._reply.complete:
                 raise failure_of(error, self._attempt.target.name) from error

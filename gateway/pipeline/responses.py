@@ -3,12 +3,11 @@
 import math
 from urllib.parse import quote
 
-import httpx
-
 from gateway.dialects import exact_json
 from gateway.pipeline.client import Headers
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
+from gateway.upstream.response import Response
 
 JSON = (b"content-type", b"application/json")
 EVENT_STREAM = (b"content-type", b"text/event-stream")
@@ -20,11 +19,10 @@ _NOT_RELAYED = frozenset(
 _PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
 
 
-def relayed_headers(response: httpx.Response) -> Headers:
-    lowered = [(name.lower(), value) for name, value in response.headers.raw]
+def relayed_headers(response: Response) -> Headers:
     return [
         header
-        for header in lowered
+        for header in response.headers
         if header[0] not in _NOT_RELAYED and not header[0].startswith((b"x-tidegate-", b"access-control-"))
     ]
 

@@ -148,7 +148,7 @@ class Pipeline:
             attempt.failure = failure
         finally:
             if attempt.response is not None:
-                await attempt.response.aclose()
+                attempt.response.close()
             await self._end_attempt(exchange, plan, attempt, index)
         return attempt, relay
 

@@ -19,8 +19,8 @@ from gateway.pipeline.responses import JSON, own_headers, relayed_headers
 from gateway.pipeline.runner import Pipeline
 from gateway.services import Services
 from gateway.state.ownership import check_use, named_objects, owned, owner_rows
-from gateway.upstream.bodies import chunks_of, failure_of, read_body
 from gateway.upstream.models import alias_entry, counting_request, visible_models
+from gateway.upstream.response import Response, failure_of
 from gateway.upstream.target import Target, first_target
 
 _API_PATH = re.compile(r"(?:/upload)?/v1(?:beta|alpha)?/(.+)")
@@ -65,14 +65,14 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
             response = await services.upstream.send(exchange, target, inbound.method, path, body)
         try:
             makes_or_lists = not counts_tokens and (not object_id or resource.endswith("/complete"))
-            if response.status_code == 404 and lists_models and (entry := alias_entry(exchange, target, resource)):
+            if response.status == 404 and lists_models and (entry := alias_entry(exchange, target, resource)):
                 await _answer_here(exchange, entry)
             elif lists_models or not response.is_success or (holds_key and makes_or_lists):
                 await _answer_whole(services, exchange, target, response, lists_models)
             else:
                 await _pass_on(exchange, response)
         finally:
-            await response.aclose()
+            response.close()
     except httpx.HTTPError as error:
         raise failure_of(error, target.name) from error
 
@@ -112,10 +112,10 @@ async def _check_ownership(services: Services, exchange: Exchange, object_id: st
 
 
 async def _answer_whole(
-    services: Services, exchange: Exchange, target: Target, response: httpx.Response, lists_models: bool
+    services: Services, exchange: Exchange, target: Target, response: Response, lists_models: bool
 ) -> None:
     with exchange.client:
-        body = await read_body(response, exchange.config.limits.max_reply_size)
+        body = await response.read(exchange.config.limits.max_reply_size)
     if not response.is_success:
         body = target.hide_key(body)
     elif lists_models:
@@ -126,7 +126,7 @@ async def _answer_whole(
         made = _json(body)
         ids = [_id_of(each) for each in (made, dig(made, "file"))]
         await services.store.put_many(owner_rows(exchange.caller, filter(None, ids), ttl=None))
-    exchange.status = response.status_code
+    exchange.status = response.status
     await exchange.client.respond(exchange.status, relayed_headers(response) + own_headers(exchange), body)
 
 
@@ -139,11 +139,11 @@ async def _only_own(services: Services, exchange: Exchange, body: bytes) -> byte
     return listing.to_bytes()
 
 
-async def _pass_on(exchange: Exchange, response: httpx.Response) -> None:
-    client, exchange.status = exchange.client, response.status_code
+async def _pass_on(exchange: Exchange, response: Response) -> None:
+    client, exchange.status = exchange.client, response.status
     with client:
         await client.start(exchange.status, relayed_headers(response) + own_headers(exchange))
-        async for chunk in chunks_of(response):
+        async for chunk in response.chunks():
             await client.write(chunk)
         await client.write(b"", more=False)
 

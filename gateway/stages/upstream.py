@@ -4,8 +4,8 @@ from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import AttemptFailed, Refusal
 from gateway.pipeline.stage import Stage
-from gateway.upstream.bodies import failure_of, read_body
 from gateway.upstream.failures import is_the_deployments_fault, retry_after
+from gateway.upstream.response import failure_of
 from gateway.upstream.routing.memo import remember_answer
 
 _MAX_ERROR_BYTES = 2**20
@@ -33,9 +33,10 @@ class Upstream(Stage):
                 attempt.response = response = await self.services.upstream.send(
                     exchange, target, "POST", path, request.document.to_bytes(), rewritten, patience
                 )
-                if not 200 <= response.status_code < 300:
+                attempt.status = response.status
+                if not response.is_success:
                     attempt.may_be_billed = False
-                    body = target.hide_key(await read_body(response, _MAX_ERROR_BYTES))
+                    body = target.hide_key(await response.read(_MAX_ERROR_BYTES))
                     raise AttemptFailed("status", f"The provider `{target.name}` answered {attempt.status}.", body)
         except Refusal:
             attempt.may_be_billed = False

@@ -73,6 +73,14 @@ class Connection(asyncio.Protocol):
             if not self._complete:
                 self._wait_until(monotonic() + self._silence)
 
+    def whole_body(self, max_size: int) -> bytes | None:
+        """Takes the body if all of it is here already."""
+        if not self._complete or self._paused or self._unread > max_size:
+            return None
+        body = b"".join(self._chunks)
+        self._chunks.clear()
+        return body
+
     def finish(self) -> bool:
         """Ends the call. True if the connection can take another; otherwise it is closed, which stops the model."""
         all_read = self._complete and not self._chunks
@@ -106,7 +114,7 @@ class Connection(asyncio.Protocol):
         return self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
-        framed = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
+        framed = any(name in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
         if self.status and not framed and error is None and self._error is None:
             self._complete = True
         self._fail(httpx.ReadError("the connection closed"))
@@ -122,7 +130,7 @@ class Connection(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if not self.status:  # Later ones are trailers.
-            self.headers.append((name, value))
+            self.headers.append((name.lower(), value))
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) < 200:

@@ -14,7 +14,7 @@ def may_pass(attempt: Attempt) -> bool:
     """Whether the same call could succeed a little later."""
     if attempt.response is None or attempt.response.is_success:
         return True
-    return attempt.response.headers.get("x-should-retry") != "false" and _is_transient(attempt.status)
+    return attempt.response.header(b"x-should-retry") != "false" and _is_transient(attempt.status)
 
 
 def may_work_elsewhere(attempt: Attempt) -> bool:
@@ -34,15 +34,16 @@ def is_the_deployments_fault(attempt: Attempt) -> bool:
 
 def retry_after(attempt: Attempt) -> float | None:
     """The seconds that the provider asked for, in any of its three ways."""
-    headers = attempt.response.headers if attempt.response is not None else {}
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+    if (response := attempt.response) is None:
+        return None
+    for name, unit in ((b"retry-after-ms", 0.001), (b"retry-after", 1)):
         try:
-            if math.isfinite(seconds := float(headers.get(name, "")) * unit):
+            if math.isfinite(seconds := float(response.header(name)) * unit):
                 return max(seconds, 0)
         except ValueError:
             continue
     try:
-        return max(parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time(), 0)
+        return max(parsedate_to_datetime(response.header(b"retry-after")).timestamp() - time.time(), 0)
     except (ValueError, OverflowError):
         return None
 

@@ -14,10 +14,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from gateway.config.providers import Timeouts
 from gateway.upstream import connection, dialing
-from gateway.upstream.bodies import read_body
 from gateway.upstream.dialing import Origin
-from gateway.upstream.pool import Call, Pool
+from gateway.upstream.pool import Pool
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
@@ -31,7 +31,7 @@ class Rig:
     def __init__(self, stack):
         self.pool, self._stack = Pool(), stack
         self.connections = self.closed = self.written = 0
-        stack.push_async_callback(self.pool.aclose)
+        stack.callback(self.pool.close)
 
     async def listen(self, handle, tls=None):
         server = await asyncio.start_server(handle, "127.0.0.1", 0, ssl=tls)
@@ -61,13 +61,13 @@ class Rig:
         self.origin = Origin("localhost" if tls else "127.0.0.1", await self.listen(handle, tls), bool(tls))
 
     async def open(self, method="GET", first_byte=20, silence=20, body=b""):
-        call = Call(self.origin, method.encode() + b" / HTTP/1.1\r\nhost: test", 20, first_byte, silence)
-        request = httpx.Request(method, "http://test/", stream=httpx.ByteStream(body), extensions={"call": call})
-        return await self.pool.handle_async_request(request)
+        head = b"%b / HTTP/1.1\r\nhost: test\r\ncontent-length: %d\r\n\r\n" % (method.encode(), len(body))
+        timeouts = Timeouts(connect_seconds=20, silence_seconds=silence)
+        return await self.pool.call(self.origin, head, body, timeouts, first_byte)
 
     async def fetch(self, *arguments, **options):
-        async with contextlib.aclosing(await self.open(*arguments, **options)) as response:
-            return await read_body(response, 2**30)
+        with contextlib.closing(await self.open(*arguments, **options)) as response:
+            return await response.read(2**30)
 
     async def sees_a_close(self):
         async with asyncio.timeout(20):
@@ -221,7 +221,7 @@ def test_a_body_that_was_compressed_unasked_is_read(run):
 def test_an_abandoned_stream_is_closed(run):
     async def scenario(rig):
         await rig.serve([CHUNKED + b"5\r\nhello\r\n"])
-        await (await rig.open()).aclose()
+        (await rig.open()).close()
         assert await rig.sees_a_close()
 
     run(scenario)
@@ -251,7 +251,7 @@ def test_a_slow_reader_holds_the_provider_back_and_is_not_its_silence(run):
 
     async def scenario(rig):
         await rig.serve([OK + b"Content-Length: %d\r\n\r\n" % size, *[b"x" * 2**20] * 64])
-        chunks = aiter((await rig.open(silence=1)).stream)
+        chunks = (await rig.open(silence=1)).chunks()
         first = await anext(chunks)
         await asyncio.sleep(1.2)
         assert rig.written < size / 2
