@@ -3,7 +3,6 @@
 import ipaddress
 import re
 
-from policies.pii.anchors import any_of
 from policies.pii.spans import LETTERS, WORD, Detector, Hit, undecided, word_set
 
 MAILBOX = rf"[{WORD}.%+'-]"
@@ -79,12 +78,12 @@ def _is_ipv6(written: str) -> bool:
 
 
 _AT = re.compile("@")
-EMAILS = Detector(_AT, _AT.finditer, _read_email)
+EMAILS = Detector(_AT, {"@": _AT.finditer}, _read_email)
 HEX_ADDRESSES = Detector(
     re.compile(":|-[0-9a-f]{2}-"),
-    any_of(
-        re.compile(r":(?=[0-9a-f]{0,4}(?::|\Z))(?<![g-z]:)").finditer,
-        re.compile(r"-(?<=[0-9a-f]{2}-)(?=[0-9a-f]{2}-[0-9a-f]{2}-)").finditer,
-    ),
+    {
+        ":[0-9a-f]{0,4}(?::|$)": re.compile(r":(?=[0-9a-f]{0,4}(?::|\Z))(?<![g-z]:)").finditer,
+        "(?:[0-9a-f]{2}-){3}": re.compile(r"-(?<=[0-9a-f]{2}-)(?=[0-9a-f]{2}-[0-9a-f]{2}-)").finditer,
+    },
     _read_hex_address,
 )

@@ -1,10 +1,13 @@
 """Quick ways to find the places worth a look. `re` runs ten times as fast to a literal as to a character class."""
 
 import re
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
 
-Anchors = Callable[[str, int], Iterator[re.Match[str]]]
+import re2
+
+from policies.pii.spans import Anchors, Detector, Read
+
+_CLUE_REACH = 4  # how far before its anchor a clue may start
 
 
 def marker(classes: dict[str, str]) -> Callable[[str], bytes]:
@@ -22,5 +25,19 @@ def hinted(marks: Callable[[str], bytes], hint: bytes, anchor: re.Pattern[str]) 
     return lambda lower, start: filter(None, [anchor.match(lower, each.start()) for each in hints(marks(lower), start)])
 
 
-def any_of(*searches: Anchors) -> Anchors:
-    return lambda lower, start: chain(*[search(lower, start) for search in searches])
+class Clues:
+    """One pass over a text says which searches can find anything in it."""
+
+    def __init__(self, detectors: Sequence[Detector]) -> None:
+        self._set = re2.Set.SearchSet()
+        self._searches = []
+        for rank, detector in enumerate(detectors):
+            for clue, anchors in detector.searches.items():
+                self._set.Add(clue)
+                self._searches.append((rank, anchors, detector.read))
+        self._set.Compile()
+
+    def searches(self, lower: str, start: int) -> Iterable[tuple[int, Anchors, Read]]:
+        """Each with its detector's rank and reader."""
+        text = lower[start - _CLUE_REACH :] if start > _CLUE_REACH else lower
+        return map(self._searches.__getitem__, self._set.Match(text.encode("ascii", "replace")) or ())

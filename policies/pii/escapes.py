@@ -12,6 +12,7 @@ QUOTE, NEWLINE = "＂", "\x85"
 _ESCAPE = re.compile(
     r'\\(?:(?P<cut>\\{0,3}(?:u[0-9a-fA-F]{0,3})?\Z)|\\?u(?P<code>[0-9a-fA-F]{4})|\\{0,3}[nrt]|\\\\"|["\\/bf])'
 )
+_RARE_ESCAPE = re.compile(r'\\(?![n"])')
 _SHORT = {"n": NEWLINE, "r": "\r", "t": "\t", "b": " ", "f": " ", '"': QUOTE, "\\": "\\", "/": "/"}
 _STAND_INS = {'"': QUOTE, "\n": NEWLINE, "\0": " "}
 _RESTORED = str.maketrans({QUOTE: '"', NEWLINE: "\n"})
@@ -31,9 +32,16 @@ class Unescaper:
         """The start of an escape whose end has not arrived."""
         self._places: list[int] = []
         self._shifts = [0]
+        self._unmapped = ""
 
     def resolve(self, chunk: str, offset: int, final: bool) -> str:
         """`offset` is the length of all that was resolved before."""
+        if final and not (offset or self.cut or _RARE_ESCAPE.search(chunk)):
+            self._unmapped = chunk  # most texts hold no value, and so need no way back
+            return chunk.replace("\\n", NEWLINE).replace('\\"', QUOTE)
+        return self._resolve_and_map(chunk, offset, final)
+
+    def _resolve_and_map(self, chunk: str, offset: int, final: bool) -> str:
         chunk, self.cut = self.cut + chunk, ""
         base = offset + self._shifts[-1]
 
@@ -52,4 +60,7 @@ class Unescaper:
         return _ESCAPE.sub(replace, chunk)
 
     def written_offset(self, offset: int) -> int:
+        if self._unmapped:
+            self._resolve_and_map(self._unmapped, 0, final=True)
+            self._unmapped = ""
         return offset + self._shifts[bisect_left(self._places, offset)]

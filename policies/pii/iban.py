@@ -62,4 +62,4 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     return None
 
 
-IBANS = Detector(re.compile("[0-9](?<=[a-z].)"), _ANCHORS, _read)
+IBANS = Detector(re.compile("[0-9](?<=[a-z].)"), {"(?:^|[^a-z0-9])[a-z]{2}[0-9]{2}": _ANCHORS}, _read)

@@ -21,7 +21,9 @@ def repeats_prompt(reply: str, prompt: str, least: int = LEAST_RUN) -> bool:
     said = _letters(reply)
     if len(said) < least:
         return False
-    told, places = _remembered_index(prompt) if len(prompt) <= _LONGEST_REMEMBERED else _index(prompt)
+    told, places, heads = _remembered_index(prompt) if len(prompt) <= _LONGEST_REMEMBERED else _index(prompt)
+    if heads.isdisjoint(_in_eights(said)) and heads.isdisjoint(_in_eights(said[_REPLY_STRIDE:])):
+        return False
     for here in range(0, len(said) - _BLOCK + 1, _REPLY_STRIDE):
         there = places.get(said[here : here + _BLOCK])
         if there is not None:
@@ -32,9 +34,16 @@ def repeats_prompt(reply: str, prompt: str, least: int = LEAST_RUN) -> bool:
     return False
 
 
-def _index(prompt: str) -> tuple[bytes, dict[bytes, int]]:
+def _index(prompt: str) -> tuple[bytes, dict[bytes, int], set[int]]:
+    """The prompt's letters, the places of its sampled blocks, and how those blocks begin."""
     told = _letters(prompt)
-    return told, {told[at : at + _BLOCK]: at for at in range(0, len(told) - _BLOCK + 1, _PROMPT_STRIDE)}
+    places = {told[at : at + _BLOCK]: at for at in range(0, len(told) - _BLOCK + 1, _PROMPT_STRIDE)}
+    return told, places, set(_in_eights(b"".join(places))[:: _BLOCK // 8])
+
+
+def _in_eights(letters: bytes) -> memoryview:
+    """As numbers, which a set looks up with no loop in Python."""
+    return memoryview(letters)[: len(letters) // 8 * 8].cast("Q")
 
 
 _remembered_index = lru_cache(maxsize=32)(_index)  # an agent sends the same prompt with every step

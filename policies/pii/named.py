@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from policies.pii import values
@@ -176,8 +177,8 @@ _MAX_WORDS = 7
 _LETTER = re.compile(f"[{LETTERS}]")
 
 
-def _labels(lower: str, start: int) -> Iterator[re.Match[str]]:
-    for stem in _STEMS:
+def _labels(stems: list[str], lower: str, start: int) -> Iterator[re.Match[str]]:
+    for stem in stems:
         at = lower.find(stem, start)
         while at >= 0:
             if label := _WHOLE_LABEL.match(lower, at):
@@ -282,4 +283,9 @@ def _without_punctuation(value: str) -> str:
     return value[:-1] if value.endswith("!") and value[:-1].isalpha() else value
 
 
-NAMED = Detector(_LABEL, _labels, _read)
+def _clue(stem: str) -> str:
+    return re.escape(stem.encode("ascii", "replace").decode())
+
+
+_BY_CLUE = {_clue(stem): [each for each in _STEMS if _clue(each) == _clue(stem)] for stem in _STEMS}
+NAMED = Detector(_LABEL, {clue: partial(_labels, stems) for clue, stems in _BY_CLUE.items()}, _read)

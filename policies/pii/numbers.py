@@ -3,9 +3,9 @@
 import re
 
 from policies.pii import checksums
-from policies.pii.anchors import any_of, hinted, marker
+from policies.pii.anchors import hinted, marker
 from policies.pii.cues import Cue, cue_before
-from policies.pii.spans import LETTERS, WORD, Detector, Hit, undecided
+from policies.pii.spans import LETTERS, WORD, Anchors, Detector, Hit, undecided
 
 # Models like typographic spaces and hyphens.
 _SPACES, _HYPHENS = "\u00a0\u2009\u202f", "\u2010\u2011\u2012\u2013"
@@ -19,11 +19,13 @@ _OPENS_A_NUMBER = (
     rf"(?={_PART}{{6}}|{_PART}{{0,5}}\Z|[0-9 ]{{1,5}}[№н])"
 )
 _MARKS = marker({"0": "[0-9]", "a": "[a-z_+]", "-": "[ ()./?-]"})
-_ANCHORS = any_of(
-    hinted(_MARKS, rb"0(?<![0a].)(?=[0-]{6}|[0-]{0,5}\Z)", re.compile("[0-9]" + _OPENS_A_NUMBER)),
-    re.compile(r"\+" + _OPENS_A_NUMBER).finditer,
-    re.compile(r"\(" + _OPENS_A_NUMBER).finditer,
-)
+_GOES_ON = r"(?:[0-9 ()./?-]{6}|[0-9 ()./?-]{0,5}$)"
+_SEARCHES: dict[str, Anchors] = {
+    "[0-9]" + _GOES_ON: hinted(_MARKS, rb"0(?<![0a].)(?=[0-]{6}|[0-]{0,5}\Z)", re.compile("[0-9]" + _OPENS_A_NUMBER)),
+    **{
+        rf"{sign}(?:{_GOES_ON}|[0-9 ]{{1,5}}\?)": re.compile(sign + _OPENS_A_NUMBER).finditer for sign in (r"\+", r"\(")
+    },
+}
 # All that is looked at: the digits, then the next word (an extension, a unit or a label) and any digits after it.
 _IN_VIEW = re.compile(rf".{_PART}{{0,40}}[,:]?(?:[{LETTERS}№]{{1,9}}[.:]? ?[0-9]{{0,7}}|[0-9])?")
 
@@ -190,4 +192,4 @@ def _phone(at: int, number: str, groups: re.Match[str], cue: Cue | None) -> Hit 
     return (at, at + end, "PHONE") if found else None
 
 
-NUMBERS = Detector(re.compile("[0-9+(]"), _ANCHORS, _read)
+NUMBERS = Detector(re.compile("[0-9+(]"), _SEARCHES, _read)

@@ -4,17 +4,19 @@ import re
 from collections.abc import Sequence
 
 from policies.pii.addresses import EMAILS, HEX_ADDRESSES, MAILBOX, MAILBOX_LENGTH
+from policies.pii.anchors import Clues
 from policies.pii.custom import Pattern
 from policies.pii.escapes import Unescaper, plain
 from policies.pii.iban import IBANS
 from policies.pii.keys import KEYS, MAX_PRIVATE_KEY, PRIVATE_KEYS, URL_PASSWORDS
 from policies.pii.named import NAMED
 from policies.pii.numbers import NUMBERS
-from policies.pii.spans import END, Detector, Hit, Span
+from policies.pii.spans import END, Hit, Span
 
 # Of two values in the same place, the longer wins, then the one listed first.
 _OF_SECRETS = (PRIVATE_KEYS, KEYS, URL_PASSWORDS, NAMED)
 _DETECTORS = (*_OF_SECRETS, EMAILS, IBANS, HEX_ADDRESSES, NUMBERS)
+_ALL_CLUES, _SECRETS_CLUES = Clues(_DETECTORS), Clues(_OF_SECRETS)
 _ANY_SIGN = re.compile("|".join(detector.sign.pattern for detector in _DETECTORS)).search
 
 # The last word is always held: it may turn out to be a mailbox, or the start of any anchor.
@@ -32,7 +34,7 @@ def scan(text: str, patterns: Sequence[Pattern] = ()) -> list[Span]:
 
 def find_secrets(text: str) -> list[Span]:
     """The secrets alone, which is cheaper."""
-    return [span for span in Scanner(detectors=_OF_SECRETS).feed(text, final=True) if span.type == "SECRET"]
+    return [span for span in Scanner(clues=_SECRETS_CLUES).feed(text, final=True) if span.type == "SECRET"]
 
 
 def excerpt(text: str, start: int = 0, length: int = 120) -> str:
@@ -59,23 +61,22 @@ class Scanner:
     """Give `feed` each piece, and call `close` after the last. Each returns the spans that have become certain."""
 
     __slots__ = (
+        "_clues",
         "_cursor",
-        "_detectors",
         "_dropped",
         "_escapes",
         "_patterns",
         "_retry",
+        "_settled",
         "_taken",
         "_text",
         "_waiting",
-        "settled",
     )
 
-    def __init__(self, patterns: Sequence[Pattern] = (), detectors: Sequence[Detector] = _DETECTORS) -> None:
-        self.settled = 0
-        """No span that is still to come starts before this offset."""
+    def __init__(self, patterns: Sequence[Pattern] = (), clues: Clues = _ALL_CLUES) -> None:
         self._patterns = patterns
-        self._detectors = detectors
+        self._clues = clues
+        self._settled = 0
         self._escapes: Unescaper | None = None
         self._text = ""  # some context, then what is undecided, with escapes resolved
         self._cursor = 0  # where in it the undecided part starts
@@ -83,6 +84,11 @@ class Scanner:
         self._dropped = 0  # how much came before it
         self._taken = 0  # the end of the last span
         self._waiting: list[tuple[int, int, int, str]] = []  # start, -end, rank, type
+
+    @property
+    def settled(self) -> int:
+        """No span that is still to come starts before this offset."""
+        return self._escapes.written_offset(self._settled) if self._escapes else self._settled
 
     def feed(self, piece: str, final: bool = False) -> list[Span]:
         escapes = self._escapes
@@ -97,18 +103,15 @@ class Scanner:
             limit -= _LAST_WORD_BACKWARDS(text[: -MAILBOX_LENGTH - 1 : -1]).end()  # type: ignore[union-attr]
             if limit <= self._cursor:
                 return []
-        words = _lower(text[self._cursor : limit]) if len(text) - self._cursor < MAILBOX_LENGTH else None
-        if words is None or self._waiting or self._patterns or _ANY_SIGN(words):
-            limit = self._detect(text + END if final else text, limit, final, words)
+        is_long = len(text) - self._cursor >= MAILBOX_LENGTH
+        if is_long or self._waiting or self._patterns or _ANY_SIGN(_lower(text[self._cursor : limit])):
+            limit = self._detect(text + END if final else text, limit, final)
             spans = self._release(limit) if self._waiting else []
         else:
             spans = []
         if limit > self._cursor:
             self._cursor = limit
-            settled = self._dropped + limit
-            if settled < self._taken:
-                settled = self._taken
-            self.settled = escapes.written_offset(settled) if escapes else settled
+            self._settled = max(self._dropped + limit, self._taken)
             if limit > 2 * _CONTEXT:
                 excess = limit - _CONTEXT
                 self._text, self._cursor = text[excess:], _CONTEXT
@@ -119,13 +122,13 @@ class Scanner:
     def close(self) -> list[Span]:
         return self.feed("", final=True)
 
-    def _detect(self, text: str, limit: int, final: bool, words: str | None) -> int:
+    def _detect(self, text: str, limit: int, final: bool) -> int:
         """Queues the hits that nothing can change any more, and returns where the undecided text begins."""
         cursor = self._cursor
         lower = _lower(text)
         found: list[tuple[int, int, Hit]] = []
-        for rank, (sign, anchors, read) in enumerate(self._detectors):
-            for match in anchors(lower, cursor) if words is None or sign.search(words) else ():
+        for rank, anchors, read in self._clues.searches(lower, cursor):
+            for match in anchors(lower, cursor):
                 if hit := read(text, lower, match):
                     found.append((min(match.start(), hit[0]), rank, hit))
         for pattern in self._patterns:

@@ -32,8 +32,12 @@ def undecided(start: int) -> Hit:
     return start, start, ""
 
 
+Anchors = Callable[[str, int], Iterable[re.Match[str]]]
+Read = Callable[[str, str, re.Match[str]], Hit | None]
+
+
 class Detector(NamedTuple):
-    """A cheap search that marks places worth a look, and the function that looks.
+    """Cheap searches that mark places worth a look, and the function that looks.
 
     `anchors(lower, start)` runs on lower-cased text. `read(text, lower, match)` looks at most 128 characters back, and
     answers `undecided` if what it needs to see runs into the end of the text. So its answer depends on the place alone,
@@ -42,8 +46,9 @@ class Detector(NamedTuple):
 
     sign: re.Pattern[str]
     """Found in the lower-cased word of every anchor. Short text without it is not searched."""
-    anchors: Callable[[str, int], Iterable[re.Match[str]]]
-    read: Callable[[str, str, re.Match[str]], Hit | None]
+    searches: dict[str, Anchors]
+    """By clue: an RE2 pattern that is found near each of their anchors, once all but ASCII has become `?`."""
+    read: Read
 
 
 def word_set(words: str) -> frozenset[str]:

@@ -45,7 +45,7 @@ def find_claim(text: str) -> str | None:
     if len(text) > 2 * MAX_SCANNED:
         text = f"{text[:MAX_SCANNED]}\n{text[-MAX_SCANNED:]}"
     data = text.lower().encode(errors="replace")
-    if not any(cue in data for cue in _CUES):
+    if max(map(data.find, _CUES)) < 0:
         return None
     claim, supposition = _patterns()
     for match in claim.finditer(data):

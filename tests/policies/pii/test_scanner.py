@@ -7,12 +7,31 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.pii import Pattern, Scanner, excerpt, find_secrets, scan
+from policies.pii.scanner import _ALL_CLUES, _DETECTORS
+from policies.pii.spans import END
 from tests.policies.pii import samples
 
 PATTERNS = [Pattern("EMPLOYEE", r"\bEMP-\d{4,6}\b"), Pattern("CASE", r"(?i)case no\. (?P<value>[A-Z]{2} ?\d+)")]
 FRAGMENTS = [
     *("password", " is ", "token", "key", "pin", "phone ", "card ", "паспорт ", "case no. AB 12", "EMP-12345"),
-    *("4111", "415", "555", "2671", "+1", "DE89", "fe80", "ab", "acme.io", "://", "İ", "<td>", "</td>"),
+    *(
+        "4111",
+        "415",
+        "555",
+        "2671",
+        "+1",
+        "DE89",
+        "fe80",
+        "ab",
+        "acme.io",
+        "://",
+        "İ",
+        "(45 №",
+        "lösenord",
+        "0a-1b-2c-",
+        "<td>",
+        "</td>",
+    ),
     *('"', "'", "\\", "\\n", '\\"', "\\u0041", "**", *" \n.,:=@-()/<>{}"),
     samples.PASSWORD,
     samples.OPENAI_KEY,
@@ -136,3 +155,13 @@ def test_an_excerpt_holds_no_piece_of_a_value_wherever_it_is_cut(value):
 
 def test_an_excerpt_keeps_the_words_around_a_value():
     assert excerpt("Send it\nto ann@acme.io now, " + "and so on " * 9, length=31) == "Send it to [EMAIL] now, and…"
+
+
+@settings(max_examples=500, derandomize=True, deadline=None)
+@given(jumbles, st.integers(0, 30), st.sampled_from(["", END]))
+def test_the_clues_leave_out_no_search_that_would_find_an_anchor(pieces, start, ending):
+    lower = "".join(pieces).lower() + ending
+    chosen = {anchors for _, anchors, _ in _ALL_CLUES.searches(lower, start)}
+    for detector in _DETECTORS:
+        for clue, anchors in detector.searches.items():
+            assert anchors in chosen or not list(anchors(lower, start)), clue
