@@ -14,7 +14,7 @@ from budgets.ledger.backend import KEPT_ESTIMATES, RECEIPT_LIFETIME
 from budgets.ledger.base import Ledger
 from budgets.ledger.records import EXPIRED, Admission, Claim, Estimate, Hold, Settlement
 from budgets.storage.errors import StateUnavailable
-from budgets.storage.sqlite import Database
+from budgets.storage.sqlite import Database, blob
 
 # Expiries have no index: every call would pay for it, and the sweep can walk the table instead.
 _SCHEMA = """
@@ -157,7 +157,7 @@ class _Books:
         self._db = db
         self._opened: dict[str, Account] = {}
         self._changed: dict[str, int] = {}
-        self._holds: list[tuple[str, int, bytes]] = []
+        self._holds: list[tuple[str, int, bytearray]] = []
 
     def reserve(self, claim: Claim, hold: Hold, now: Moment) -> Admission:
         accounts = self._open(hold["accounts"], now)
@@ -168,7 +168,7 @@ class _Books:
         rules.size_hold(hold, claim, output if claim.enforce else claim.max_output)
         rules.take(hold, accounts, claim.paced)
         self._note_change(hold["accounts"], now.ms)
-        self._holds.append((hold["id"], now.ms + hold["lifetime"], orjson.dumps(hold)))
+        self._holds.append((hold["id"], now.ms + hold["lifetime"], blob(orjson.dumps(hold))))
         return Admission(hold, denial, output, before)
 
     def settle(self, settlement: Settlement, now: Moment) -> list[Account]:
@@ -216,8 +216,8 @@ def _load(db: Connection, name: str, now: int) -> Account:
     return orjson.loads(row[0]) if row else {}
 
 
-def _row(name: str, account: Account, now: int) -> tuple[str, int, bytes]:
-    return name, now + lifetime(name), orjson.dumps(account)
+def _row(name: str, account: Account, now: int) -> tuple[str, int, bytearray]:
+    return name, now + lifetime(name), blob(orjson.dumps(account))
 
 
 def _take_guess(db: Connection, hold_id: str) -> Estimate | None:

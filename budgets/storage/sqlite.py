@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
+_IDLE_TICK_SECONDS = 0.0001
+_GATHER_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 1.0
 _RESTART_LOG_AT_PAGES = 8000
 _READ_PATIENCE_SECONDS = 0.05
@@ -36,6 +38,9 @@ _STORAGE_FAULTS = {
     sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_READONLY,
 }
+
+blob = bytearray
+"""For a parameter on a hot path: sqlite3 binds it at once, and `bytes` only after a search for an adapter."""
 
 
 class _Write(NamedTuple):
@@ -111,15 +116,17 @@ class Database:
     def write(self, work: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
         """Runs `work` atomically and is done once it is committed. If it raises, its own changes alone are undone.
 
-        Writes of one loop tick share a transaction. A write still happens if its caller is cancelled.
+        Writes that come together share a transaction, so `work` is undone and run again if another fails. A write still
+        happens if its caller is cancelled.
         """
         if self._closed:
             raise StateUnavailable(f"the database {self.path} is closed")
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
+        now = time.monotonic()
         if not self._queue:
-            loop.call_soon(self._flush, loop)
-        self._queue.append(_Write(work, done, time.monotonic()))
+            loop.call_soon(self._gather, loop, now)
+        self._queue.append(_Write(work, done, now))
         return done
 
     async def close(self) -> None:
@@ -166,6 +173,14 @@ class Database:
             return StateUnavailable(f"cannot use the database {self.path}: {error}")
         return error
 
+    def _gather(self, loop: asyncio.AbstractEventLoop, since: float) -> None:
+        """Commits once the loop has nothing else to do, so a busy process commits seldom and an idle one at once."""
+        now = time.monotonic()
+        if now - since > _IDLE_TICK_SECONDS and now - self._queue[0].queued_at < _GATHER_SECONDS:
+            loop.call_soon(self._gather, loop, now)
+        else:
+            self._flush(loop)
+
     def _flush(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
             self._connection.execute("BEGIN IMMEDIATE")
@@ -175,10 +190,7 @@ class Database:
         writes, self._queue = self._queue, []
         outcomes: list[tuple[Any, Exception | None]]
         try:
-            if len(writes) == 1:
-                outcomes = [(writes[0].work(self._connection), None)]
-            else:
-                outcomes = [self._in_savepoint(write) for write in writes]
+            outcomes = self._run_all(writes)
             self._connection.execute("COMMIT")
         except Exception as error:
             self._connection.rollback()
@@ -192,6 +204,18 @@ class Database:
                 write.done.set_exception(failure)
         if self._checkpoint_due is None:
             self._checkpoint_due = loop.call_later(_CHECKPOINT_SECONDS, self._start_checkpoint)
+
+    def _run_all(self, writes: list[_Write]) -> list[tuple[Any, Exception | None]]:
+        """A savepoint copies every page that changes, so they are used only once a write has failed."""
+        connection = self._connection
+        try:
+            return [(work(connection), None) for work, _, _ in writes]
+        except Exception:
+            if len(writes) == 1 or not connection.in_transaction:
+                raise
+        connection.rollback()
+        connection.execute("BEGIN IMMEDIATE")
+        return [self._in_savepoint(write) for write in writes]
 
     def _in_savepoint(self, write: _Write) -> tuple[Any, Exception | None]:
         connection = self._connection

@@ -10,7 +10,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from budgets.storage.errors import StateUnavailable
-from budgets.storage.sqlite import Database
+from budgets.storage.sqlite import Database, blob
 from gateway.state.store import Entry, Page, Row, name_bytes, name_text
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class SqliteStore:
         await self.put_many([(key, value, ttl)])
 
     async def put_many(self, rows: Iterable[tuple[str, bytes, float | None]], delete: Iterable[str] = ()) -> None:
-        fresh = [(name_bytes(key), _expiry(ttl), value) for key, value, ttl in rows]
+        fresh = [(blob(name_bytes(key)), _expiry(ttl), blob(value)) for key, value, ttl in rows]
         stale = [(name_bytes(key),) for key in delete]
 
         def write(db: Connection) -> None:
@@ -233,7 +233,7 @@ class SqliteStore:
 
 
 def _value(db: Connection, key: str) -> bytes | None:
-    found: tuple[bytes] | None = db.execute(_GET, (name_bytes(key), time.time())).fetchone()
+    found: tuple[bytes] | None = db.execute(_GET, (blob(name_bytes(key)), time.time())).fetchone()
     return found[0] if found else None
 
 

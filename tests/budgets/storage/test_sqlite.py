@@ -1,6 +1,7 @@
 import asyncio
 import sqlite3
 import stat
+import time
 
 import pytest
 
@@ -83,3 +84,12 @@ def test_a_file_that_is_no_database_is_named_and_left_as_it_is(tmp_path):
     with pytest.raises(StateUnavailable, match=r"notes\.txt.*not a database"):
         Database(path)
     assert path.read_text() == "my notes\n" * 100
+
+
+async def test_a_loop_that_is_never_idle_still_commits(database):
+    writing = note(database, "a")
+    async with asyncio.timeout(20):
+        while not writing.done():
+            time.sleep(0.002)
+            await asyncio.sleep(0)
+    assert notes(database) == ["a"]
