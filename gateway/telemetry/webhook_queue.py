@@ -7,15 +7,17 @@ import random
 import time
 from base64 import b64decode, b64encode
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
-import aiohttp
 import orjson
 
 from gateway.config.webhooks import Webhook
 from gateway.state.cipher import Cipher
 from gateway.state.store import Entry, Store
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,13 @@ TIMEOUT_SECONDS = 10
 _LEASE_SECONDS = 3 * TIMEOUT_SECONDS
 _LONGEST_PAUSE_SECONDS = 300
 _AT_ONCE = 8
+
+
+def open_session() -> "ClientSession":
+    import aiohttp  # a tenth of the start time, which a gateway without webhooks need not pay
+
+    timeout, cookies = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS), aiohttp.DummyCookieJar()
+    return aiohttp.ClientSession(timeout=timeout, cookie_jar=cookies, trust_env=True)
 
 
 class Job(NamedTuple):
@@ -66,7 +75,7 @@ class WebhookQueue:
             if (job := Job.of(entry)).due == entry.score:
                 await self._store.swap_entry(self.name, entry.value, job._replace(due=now).entry(entry.member))
 
-    async def drain(self, session: aiohttp.ClientSession) -> None:
+    async def drain(self, session: "ClientSession") -> None:
         """Delivers until nothing is due, or until a whole batch has failed."""
         while True:
             now = time.time()
@@ -74,7 +83,7 @@ class WebhookQueue:
             if not any(await asyncio.gather(*(self._deliver(session, entry) for entry in batch))):
                 return
 
-    async def _deliver(self, session: aiohttp.ClientSession, entry: Entry) -> bool:
+    async def _deliver(self, session: "ClientSession", entry: Entry) -> bool:
         job, event_id = Job.of(entry), entry.member
         body = self._cipher.open(b64decode(job.sealed_body), event_id)
         try:
@@ -93,8 +102,10 @@ class WebhookQueue:
             self._log(logging.WARNING, "a webhook will be retried", webhook_id=event_id, cause=fault)
         return not fault
 
-    async def _post(self, session: aiohttp.ClientSession, event_id: str, body: bytes) -> str:
+    async def _post(self, session: "ClientSession", event_id: str, body: bytes) -> str:
         """Returns what went wrong, if anything did."""
+        from aiohttp import ClientError
+
         now = datetime.now(UTC).replace(microsecond=0)
         headers = {
             "content-type": "application/json",
@@ -108,7 +119,7 @@ class WebhookQueue:
         try:
             async with session.post(self._url, data=body, headers=headers, allow_redirects=False) as response:
                 return "" if 200 <= response.status < 300 else f"status {response.status}"
-        except (aiohttp.ClientError, OSError, ValueError) as error:
+        except (ClientError, OSError, ValueError) as error:
             return type(error).__name__  # its text may quote the URL
 
     async def _put(self, event_id: str, job: Job) -> None:

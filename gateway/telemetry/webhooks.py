@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import aiohttp
-
 from budgets.storage.errors import StateUnavailable
 from gateway.config.webhooks import Webhook
-from gateway.telemetry.webhook_queue import TIMEOUT_SECONDS, WebhookQueue
+from gateway.telemetry.webhook_queue import WebhookQueue, open_session
 
 if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
     from gateway.services import Services
 
 log = logging.getLogger(__name__)
@@ -113,8 +113,9 @@ class Webhooks:
             del self._unstored[name]
 
     async def _work(self) -> None:
-        timeout, cookies = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS), aiohttp.DummyCookieJar()
-        async with aiohttp.ClientSession(timeout=timeout, cookie_jar=cookies, trust_env=True) as session:
+        while not self._services.config.webhooks:  # until a reload adds one
+            await asyncio.sleep(_POLL_SECONDS)
+        async with open_session() as session:
             try:
                 while True:
                     self._wake.clear()
@@ -130,7 +131,7 @@ class Webhooks:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(asyncio.gather(*self._draining.values()), _CLOSING_SECONDS)
 
-    async def _drain(self, queue: WebhookQueue, session: aiohttp.ClientSession) -> None:
+    async def _drain(self, queue: WebhookQueue, session: "ClientSession") -> None:
         try:
             with contextlib.suppress(StateUnavailable):
                 await queue.drain(session)

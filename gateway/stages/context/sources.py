@@ -4,8 +4,6 @@ import asyncio
 import json
 from typing import TYPE_CHECKING, Any
 
-import aiohttp
-
 from gateway.config.context import Context, Source
 from gateway.dialects.clients import is_from_the_user
 from gateway.pipeline.exchange import Exchange
@@ -62,6 +60,8 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
 
 async def _fetch(source: Source, question: dict[str, Any]) -> tuple[str, str]:
     """The source's text, or what went wrong."""
+    import aiohttp  # slow to import, and few gateways have sources
+
     headers = {"content-type": "application/json"}
     headers |= {name.lower(): value.get_secret_value() for name, value in source.headers.items()}
     body, data = bytearray(), json.dumps(question, default=str)
