@@ -4,7 +4,7 @@ from typing import Any
 
 from cache_guard.prompt import MARKERS
 from gateway.dialects.document import Path, dig
-from gateway.dialects.segments import Channel, Content, objects
+from gateway.dialects.segments import Channel, Content, Text, objects
 
 THINKING_TYPES = ("thinking", "redacted_thinking")
 _TEXT_TYPES = ("text", "input_text", "output_text")
@@ -12,7 +12,9 @@ _MEDIA_TYPES = ("image", "image_url", "input_image", "input_audio", "file", "inp
 
 
 def read_blocks(content: Content, channel: Channel, value: Any, path: Path) -> None:
-    content.add_text(channel, value, path)
+    if type(value) is str:
+        content.texts.append(Text(channel, value, path))
+        return
     for index, block in objects(value):
         read_block(content, channel, block, (*path, index))
 

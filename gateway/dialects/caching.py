@@ -27,7 +27,7 @@ class Caching:
     blockwise = False
 
     def __init__(self, *settings: Path) -> None:
-        self._settings = settings
+        self._settings, self._fields = settings, frozenset(path[0] for path in settings)
 
     def prompt_of(self, view: RequestView) -> Prompt:
         prompt = view.prompt
@@ -45,6 +45,8 @@ class Caching:
 
     def _settings_of(self, view: RequestView) -> list[PlainPiece]:
         body = view.body
+        if self._fields.isdisjoint(body):
+            return []
         values = [(path, dig(body, *path)) for path in self._settings if path[0] in body]
         return [piece(path, value) for path, value in values if value is not None and value not in _DEFAULTS]
 

@@ -80,4 +80,7 @@ _OPENAI_ERROR_TYPES = {
 
 def count(usage: Any, *path: str) -> int:
     """A token count from a provider's usage object; zero where it is absent."""
-    return whole_number(dig(usage, *path)) or 0
+    for name in path:
+        if type(usage) is not dict or (usage := usage.get(name)) is None:
+            return 0
+    return whole_number(usage) or 0

@@ -106,6 +106,7 @@ class Reply:
 
     def __init__(self, listener: Listener | None = None) -> None:
         self.parts: list[Part] = []
+        self.calls: list[Part] = []
         self.id = self.model = self.finish_reason = self.service_tier = ""
         self.usage: Usage | None = None
         self.usage_is_final = False
@@ -124,13 +125,9 @@ class Reply:
         self._unannounced: list[str] = []
 
     @property
-    def calls(self) -> list[Part]:
-        return [part for part in self.parts if part.kind == "call"]
-
-    @property
     def text(self) -> str:
         """The first choice's answer, as the provider wrote it."""
-        return "".join(part.text for part in self.parts if part.kind == "text" and part.choice == 0)
+        return "".join([part.text for part in self.parts if part.kind == "text" and part.choice == 0])
 
     def find(self, key: Hashable) -> Part | None:
         return self._by_key.get(key)
@@ -141,6 +138,8 @@ class Reply:
         if part is None or part.closed:
             part = self._by_key[key] = Part(kind, choice)
             self.parts.append(part)
+            if kind == "call":
+                self.calls.append(part)
         return part
 
     def add(

@@ -1,10 +1,12 @@
 """The dialect-free pieces of a request: segments, and the texts, calls and results inside them."""
 
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from blake3 import blake3
+from xxhash import xxh3_128_digest
 
 from gateway.dialects import exact_json
 from gateway.dialects.document import Path
@@ -13,6 +15,15 @@ DIGEST_SIZE = 16
 
 Role = Literal["definition", "system", "user", "assistant", "result"]
 Channel = Literal["system", "user", "assistant", "tool"]
+Spellings = dict[int, tuple[Any, bytes]]
+"""By a value's `id`: the value, which keeps that id from being used again, and its spelling."""
+
+_SPELLING_KEY = secrets.randbits(64)
+
+
+def spelling_of(value: Any) -> bytes:
+    """It never leaves the process, so a secret key stands in for a cryptographic hash, at a tenth of the cost."""
+    return xxh3_128_digest(exact_json.dumps(value), _SPELLING_KEY)
 
 
 def digest_of(data: bytes) -> bytes:
@@ -142,15 +153,15 @@ class Segment:
 
     @property
     def texts(self) -> list[Text]:
-        return self.content.texts
+        return (self._content or self.content).texts
 
     @property
     def calls(self) -> list[Call]:
-        return self.content.calls
+        return (self._content or self.content).calls
 
     @property
     def results(self) -> list[Result]:
-        return self.content.results
+        return (self._content or self.content).results
 
 
 def string(value: Any) -> str:

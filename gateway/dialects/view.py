@@ -1,21 +1,16 @@
 """What stages see of a request: a view on the client's own JSON, with edit operations."""
 
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from xxhash import xxh3_128_digest
-
 from gateway.dialects import exact_json
 from gateway.dialects.document import Document, Path, dig, format_path
-from gateway.dialects.segments import Content, Role, Segment, Text, ToolDefinition, digest_of
+from gateway.dialects.segments import Content, Role, Segment, Spellings, Text, ToolDefinition, digest_of, spelling_of
 
 MAX_MODEL_LENGTH = 256
 
-_SPELLING_KEY = secrets.randbits(64)
-"""Spellings never leave the process, so a secret key stands in for a cryptographic hash, at a tenth of the cost."""
 _MAX_MEANINGS = 16_384
 _meanings: dict[tuple[type, Role, bytes], tuple[bytes, int]] = {}
 """Digests and sizes by spelling. Most of a request was in the one before it, and need not be made plain again."""
@@ -42,21 +37,18 @@ class RequestView(ABC):
 
     def __init__(self, document: Document, url_model: str = "", url_stream: bool = False) -> None:
         self.document = document
+        self.body: dict[str, Any] = document.root
+        """The parsed JSON. Never change it in place: forks share it."""
         self._url_model = url_model
         self._url_stream = url_stream
         self._prompt: Prompt | None = None
-        self._known: dict[int, Segment] = {}
+        self.spellings: Spellings = {}
+        """Those that are known already. Edits leave other values in place, so identity finds them."""
 
     # Reading
 
-    @property
-    def body(self) -> dict[str, Any]:
-        """The parsed JSON. Never change it in place: forks share it."""
-        body: dict[str, Any] = self.document.root
-        return body
-
     def get(self, *path: str | int) -> Any:
-        return dig(self.document.root, *path)
+        return dig(self.body, *path) if not path or path[0] in self.body else None
 
     @property
     def prompt(self) -> Prompt:
@@ -66,15 +58,15 @@ class RequestView(ABC):
 
     @property
     def tools(self) -> list[Segment]:
-        return self.prompt.tools
+        return (self._prompt or self.prompt).tools
 
     @property
     def system(self) -> list[Segment]:
-        return self.prompt.system
+        return (self._prompt or self.prompt).system
 
     @property
     def messages(self) -> list[Segment]:
-        return self.prompt.messages
+        return (self._prompt or self.prompt).messages
 
     @property
     def tool_definitions(self) -> list[ToolDefinition]:
@@ -130,7 +122,7 @@ class RequestView(ABC):
     @property
     def opaque(self) -> bool:
         """The provider holds part of the prompt, so the request shows only what is new."""
-        return self.previous_response_id is not None or self.stored_conversation is not None
+        return False
 
     @property
     def in_background(self) -> bool:
@@ -150,16 +142,18 @@ class RequestView(ABC):
     def fork(self) -> Self:
         fork = type(self)(self.document.fork(), self._url_model, self._url_stream)
         fork._prompt = self._prompt
-        fork._known = self._known
+        fork.spellings = self.spellings
         return fork
 
     def set(self, path: Path, value: Any) -> None:
         self._before_edit(path)
         self.document.set(path, value)
+        self.body = self.document.root
 
     def delete(self, path: Path) -> None:
         self._before_edit(path)
         self.document.delete(path)
+        self.body = self.document.root
 
     def set_model(self, model: str) -> None:
         if model != self.model:
@@ -204,11 +198,8 @@ class RequestView(ABC):
     def _segment(
         self, role: Role, path: Path, value: Any, plain: Callable[[Any], Any], read: Callable[[Segment], Content]
     ) -> Segment:
-        # Edits leave other values in place, so identity finds the segments that need no new digest.
-        known = self._known.get(id(value)) if self._known else None
-        if known is not None and known.role == role:
-            return Segment(role, path, value, known.spelling, known.digest, known.size, read)
-        spelling = xxh3_128_digest(exact_json.dumps(value), _SPELLING_KEY)
+        known = self.spellings.get(id(value))
+        spelling = known[1] if known else spelling_of(value)
         if (meaning := _meanings.get(key := (type(self), role, spelling))) is None:
             if len(_meanings) >= _MAX_MEANINGS:
                 _meanings.clear()
@@ -219,7 +210,8 @@ class RequestView(ABC):
     def _before_edit(self, path: Path) -> None:
         if self._prompt is not None and path[0] in self.prompt_keys:
             prompt, self._prompt = self._prompt, None
-            self._known = {id(each.value): each for each in (*prompt.tools, *prompt.system, *prompt.messages)}
+            segments = (*prompt.tools, *prompt.system, *prompt.messages)
+            self.spellings = {id(each.value): (each.value, each.spelling) for each in segments}
 
     def _history(self) -> list[Any]:
         history: list[Any] = self.body.get(self.history_key) or []
@@ -240,14 +232,15 @@ class RequestView(ABC):
             raise ShapeError(f"`model` must be printable text of at most {MAX_MODEL_LENGTH} characters")
 
     def _check_fields(self) -> None:
+        body = self.body
         for key in (self.history_key, "tools"):
-            entries = self.body.get(key)
-            if key == "tools" and not isinstance(entries, list | None):
-                raise ShapeError("`tools` must be a list")
-            for index, entry in enumerate(entries if isinstance(entries, list) else ()):
-                if type(entry) is not dict:
-                    raise ShapeError(f"`{key}[{index}]` must be an object")
-        if not isinstance(self.body.get("stream"), bool | None):
+            entries = body.get(key)
+            if type(entries) is list and not _OBJECT.issuperset(map(type, entries)):
+                index = next(index for index, entry in enumerate(entries) if type(entry) is not dict)
+                raise ShapeError(f"`{key}[{index}]` must be an object")
+        if entries is not None and type(entries) is not list:
+            raise ShapeError("`tools` must be a list")
+        if not isinstance(body.get("stream"), _SWITCH_TYPES):
             raise ShapeError("`stream` must be true or false")
         self._check_count(self.output_limit_path)
 
@@ -265,11 +258,15 @@ class RequestView(ABC):
 
 
 _CONTENT_TYPES = (str, list, type(None))
+_SWITCH_TYPES = (bool, type(None))
+_OBJECT = frozenset((dict,))
 _MAX_COUNT = 2**31
 
 
 def whole_number(value: Any) -> int | None:
     """Reads a count as providers do, `1024.0` included. Absurd ones are capped so that arithmetic stays in range."""
+    if type(value) is int and 0 <= value < _MAX_COUNT:
+        return value
     if value is None or isinstance(value, bool | str | list | dict):
         return None
     number = value if isinstance(value, int) else float(value)

@@ -15,6 +15,7 @@ _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
     ("reasoning", "reasoning"),
     ("refusal", "refusal"),
 )
+_BESIDE_THE_ANSWER = frozenset(("reasoning_details", "audio", *dict(_SIDE_TEXTS)))
 
 
 class ChatReader(ReplyReader):
@@ -79,9 +80,10 @@ class ChatReader(ReplyReader):
     ) -> None:
         content = message.get("content")
         has_more = len(message) > 1 or content is None
-        if has_more:
+        if has_more and not _BESIDE_THE_ANSWER.isdisjoint(message):
             for field, kind in _SIDE_TEXTS:
-                self._add_text(frame, choice, field, kind, message.get(field), (*path, field), spelled)
+                if text := message.get(field):
+                    self._add_text(frame, choice, field, kind, text, (*path, field), spelled)
             for position, detail in objects(message.get("reasoning_details")):
                 # These carry signatures, and go back to the provider as they are.
                 if detail.get("signature") or detail.get("data"):

@@ -64,28 +64,27 @@ class ChatView(RequestView):
     def check_shape(self) -> None:
         super().check_shape()
         self._check_messages()
-        self._check_count(("n",))
-        if not isinstance(self.body.get("stream_options"), dict | None):
+        if "n" in self.body:
+            self._check_count(("n",))
+        if "stream_options" in self.body and not isinstance(self.body["stream_options"], dict | None):
             raise ShapeError("`stream_options` must be an object")
 
     def _read_prompt(self) -> Prompt:
-        segment = self._segment
-        tools = [
-            segment("definition", (key, index), tool, without_markers, _read_tool)
-            for key in ("tools", "functions")
-            for index, tool in objects(self.body.get(key))
-        ]
-        history = [
-            segment(_ROLES.get(message["role"], "user"), ("messages", index), message, _plain, _read_message)
-            for index, message in enumerate(self._history())
-        ]
-        head = next((index for index, each in enumerate(history) if each.role != "system"), len(history))
-        return Prompt(tools, history[:head], history[head:])
+        segment, body, prompt = self._segment, self.body, Prompt([], [], [])
+        for key in ("tools", "functions"):
+            for index, tool in objects(body[key]) if key in body else ():
+                prompt.tools.append(segment("definition", (key, index), tool, without_markers, _read_tool))
+        place = prompt.system
+        for index, message in enumerate(self._history()):
+            if (role := _ROLES.get(message["role"], "user")) != "system":
+                place = prompt.messages
+            place.append(segment(role, ("messages", index), message, _plain, _read_message))
+        return prompt
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:
     message = plain_field(without_markers(message), "content")
-    if calls := objects(message.get("tool_calls")):
+    if "tool_calls" in message and (calls := objects(message["tool_calls"])):
         return {**message, "tool_calls": [_plain_call(call) for _, call in calls]}
     return message
 
@@ -113,7 +112,7 @@ def _read_message(segment: Segment) -> Content:
     read_blocks(content, _CHANNELS[segment.role], message.get("content"), (*path, "content"))
     if segment.role == "result":
         content.add_result(message.get("tool_call_id"), message.get("name"), 0, (*path, "content"))
-    for index, call in objects(message.get("tool_calls")):
+    for index, call in objects(message["tool_calls"]) if "tool_calls" in message else ():
         kind, field = ("custom", "input") if call.get("custom") else ("function", "arguments")
         place = (*path, "tool_calls", index, kind, field)
         content.add_call(call.get("id"), dig(call, kind, "name"), dig(call, kind, field), place)

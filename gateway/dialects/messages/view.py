@@ -29,6 +29,10 @@ class MessagesView(RequestView):
         return string(self.get("thread", "previous_message_id")) or None
 
     @property
+    def opaque(self) -> bool:
+        return self.previous_response_id is not None
+
+    @property
     def stored_references(self) -> list[str]:
         return [previous] if (previous := self.previous_response_id) else []
 

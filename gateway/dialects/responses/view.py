@@ -47,6 +47,10 @@ class ResponsesView(RequestView):
         return string(self.body.get("conversation")) or string(self.get("conversation", "id")) or None
 
     @property
+    def opaque(self) -> bool:
+        return self.previous_response_id is not None or self.stored_conversation is not None
+
+    @property
     def stored_references(self) -> list[str]:
         items = [item for _, item in objects(self.body.get("input")) if _is_reference(item)]
         return [each for each in (self.previous_response_id, *(string(item.get("id")) for item in items)) if each]

@@ -1,0 +1,159 @@
+"""Parses only what is new in a body. An agent sends its history and tools again with every step.
+
+The entries that a list is known to begin with are cut out, and a secret mark is put in their place. If the mark then
+turns up as that list's first entry, the cut was exactly those entries, and their parsed values are put back.
+"""
+
+import json
+import re
+import secrets
+from bisect import bisect_left
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gateway.dialects import exact_json
+from gateway.dialects.segments import Spellings, spelling_of
+
+SMALLEST_BODY = 16_384
+MAX_KEPT_SIZE = 64 * 2**20
+"""About the memory that one worker spends on this."""
+MAX_LIST_SIZE = MAX_KEPT_SIZE // 4
+
+_MARK = secrets.token_hex(16)
+_WRITTEN_MARK = b'"%b"' % _MARK.encode()
+_LIST = re.compile(rb'"(messages|input|contents|tools)": ?\[')
+_BEFORE_ENTRY = re.compile(r"\s*+,?\s*+(?=\{)")
+_OPENS_AN_OBJECT = re.compile(rb"\s*\{")
+_scan = json.JSONDecoder(parse_int=len).raw_decode
+_UNSETTLED = 3  # the last entries, in which clients move their cache markers
+_SAMPLE = 256
+
+Key = tuple[str, str, int, bytes]
+"""A tenant, a list's name, and a sample of its text with the place where that ends."""
+
+
+@dataclass(slots=True)
+class _Entries:
+    text: bytearray = field(default_factory=bytearray)
+    ends: list[int] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
+    spellings: Spellings = field(default_factory=dict)
+    size: int = 0
+
+    def keep_those_in(self, raw: bytes, start: int) -> None:
+        if raw.startswith(self.text, start):
+            return
+        with memoryview(self.text) as text:
+            count = bisect_left(self.ends, True, key=lambda end: not raw.startswith(text[:end], start))
+        end = self.ends[count - 1] if count else 0
+        self.size -= _parsed_size(self.text[end:])
+        for value in self.values[count:]:
+            del self.spellings[id(value)]
+        del self.text[end:], self.ends[count:], self.values[count:]
+
+    def add(self, text: bytes, ends: list[int], values: list[Any]) -> None:
+        self.ends += [len(self.text) + end for end in ends]
+        self.text += text
+        self.values += values
+        self.spellings.update({id(value): (value, spelling_of(value)) for value in values})
+        self.size += _parsed_size(text)
+
+
+class _List(NamedTuple):
+    start: int
+    known: _Entries
+    new_ends: list[int]
+    """Counted from the end of the known entries."""
+
+
+class ResentBodies:
+    def __init__(self, max_depth: int) -> None:
+        self._max_depth = max_depth
+        self._kept: OrderedDict[Key, _Entries] = OrderedDict()
+        self._size = 0
+
+    def parse(self, raw: bytes, tenant: str) -> tuple[Any, Spellings]:
+        """What `exact_json.loads` gives or raises, and the spellings of the lists' entries. Tenants share nothing."""
+        if not SMALLEST_BODY <= len(raw) <= MAX_LIST_SIZE:
+            return exact_json.loads(raw, self._max_depth), {}
+        try:
+            lists = self._find_lists(raw, tenant)
+            body = exact_json.loads(_marked(raw, lists), self._max_depth)
+            in_place = all(body[name][0] == _MARK for name in lists)
+        except (ValueError, RecursionError, LookupError, TypeError):
+            in_place = False
+        if not in_place:
+            return exact_json.loads(raw, self._max_depth), {}
+        spellings: Spellings = {}
+        for name, (start, known, new_ends) in lists.items():
+            entries, start = body[name], start + len(known.text)
+            entries[:1] = known.values
+            if new_ends:
+                known.add(raw[start : start + new_ends[-1]], new_ends, entries[len(known.values) :][: len(new_ends)])
+            spellings |= known.spellings
+            self._keep(tenant, name, known)
+        return body, spellings
+
+    def _find_lists(self, raw: bytes, tenant: str) -> dict[str, _List]:
+        lists: dict[str, _List] = {}
+        position = 0
+        while (found := _LIST.search(raw, position)) and (name := found[1].decode()) not in lists:
+            start = found.end()
+            known = self._take(tenant, name, raw, start)
+            position = start + len(known.text)
+            if known.values or _OPENS_AN_OBJECT.match(raw, start):
+                lists[name] = _List(start, known, new_ends := _ends_of_objects(raw, position))
+                position += new_ends[-1] if new_ends else 0
+        return lists
+
+    def _take(self, tenant: str, name: str, raw: bytes, start: int) -> _Entries:
+        for place in _places(len(raw) - start):
+            if known := self._kept.pop((tenant, name, place, raw[start + place - _SAMPLE : start + place]), None):
+                self._size -= known.size
+                known.keep_those_in(raw, start)
+                return known
+        return _Entries()
+
+    def _keep(self, tenant: str, name: str, entries: _Entries) -> None:
+        settled = entries.ends[max(0, len(entries.ends) - 1 - _UNSETTLED)]
+        place = next(_places(settled), _SAMPLE)
+        if entries.size > MAX_LIST_SIZE or len(entries.text) < _SAMPLE:
+            return
+        key = tenant, name, place, bytes(entries.text[place - _SAMPLE : place])
+        self._size += entries.size - (other.size if (other := self._kept.pop(key, None)) else 0)
+        self._kept[key] = entries
+        while self._size > MAX_KEPT_SIZE:
+            self._size -= self._kept.popitem(last=False)[1].size
+
+
+def _marked(raw: bytes, lists: dict[str, _List]) -> bytes:
+    pieces: list[bytes] = []
+    position = 0
+    for start, known, _ in lists.values():
+        pieces += raw[position:start], _WRITTEN_MARK, b"" if known.values else b","
+        position = start + len(known.text)
+    return b"".join([*pieces, raw[position:]])
+
+
+def _ends_of_objects(raw: bytes, start: int) -> list[int]:
+    """Of the objects that follow in a list. This only finds where they end; the parser judges them."""
+    if raw.startswith(b"]", start):
+        return []
+    text, ends = str(memoryview(raw)[start:], "latin-1"), [0]
+    while gap := _BEFORE_ENTRY.match(text, ends[-1]):
+        ends.append(_scan(text, gap.end())[1])
+    return ends[1:]
+
+
+def _places(size: int) -> Iterator[int]:
+    """Where a list may be sampled, from the last place on: four in each doubling, so that a search takes few steps."""
+    while size >= _SAMPLE:
+        shift = size.bit_length() - 3
+        yield (place := size >> shift << shift)
+        size = place - 1
+
+
+def _parsed_size(text: bytes | bytearray) -> int:
+    return 3 * len(text) + 150 * (text.count(b",") + text.count(b"[") + text.count(b"{"))
