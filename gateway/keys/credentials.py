@@ -22,11 +22,14 @@ class Credential(NamedTuple):
 
 def credentials_of(inbound: Inbound) -> list[Credential]:
     """All of them: a client may send several, such as a subscription's token and a key."""
-    found = [(name.decode(), raw, _without_scheme(raw)) for name, raw in inbound.raw_headers if name in _HEADERS]
-    if b"key=" in inbound.query:
-        pairs = [pair for pair in inbound.query.split(b"&") if pair.startswith(b"key=")]
-        found += [(_QUERY, pair, unquote_plus(pair[4:].decode("latin-1")).strip()) for pair in pairs]
-    return [Credential(place, raw, secret, digest_of(secret)) for place, raw, secret in found if secret]
+    found = []
+    for name, raw in inbound.raw_headers:
+        if name in _HEADERS and (secret := _without_scheme(raw)):
+            found.append(Credential(name.decode(), raw, secret, digest_of(secret)))
+    for pair in inbound.query.split(b"&") if inbound.query else ():
+        if pair.startswith(b"key=") and (secret := unquote_plus(pair[4:].decode("latin-1")).strip()):
+            found.append(Credential(_QUERY, pair, secret, digest_of(secret)))
+    return found
 
 
 def remove_credential(inbound: Inbound, credential: Credential) -> None:

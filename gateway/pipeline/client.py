@@ -4,62 +4,60 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 from types import TracebackType
+from typing import cast
 
-from starlette.types import Receive, Send
+from starlette.types import Receive, Scope, Send
 
 from gateway.config.limits import Limits
+from gateway.pipeline.load import Load
 from gateway.pipeline.refusal import ClientGone, Refusal
 
 Headers = list[tuple[bytes, bytes]]
 
-_WATCH_AFTER_SECONDS = 0.1  # a quick call is over before watching it would pay
-_CROWD = 4
-
-
-class Load:
-    """What one worker is serving."""
-
-    requests = 0
-    buffered = 0
+RESPOND = "tidegate.respond"
+"""In a scope, if the server has it: sends a status, headers and a body at once, or returns False."""
 
 
 class Client:
-    def __init__(self, receive: Receive, send: Send, limits: Limits, load: Load) -> None:
+    """Made in the task that serves the request."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send, limits: Limits, load: Load) -> None:
         self.started = False
         """The status and headers have gone."""
-        self._receive, self._send, self._limits, self._load = receive, send, limits, load
+        self._receive, self._send, self._limits, self.load = receive, send, limits, load
+        self._respond: Callable[[int, Headers, bytes], bool] | None = scope.get(RESPOND)
         self._buffered = 0
-        self._gone = self._writing = False
+        self._gone = self._reading = self._writing = self._interruptible = False
         self._last_write = monotonic()
         self._stream: tuple[Callable[[], Headers], bytes] | None = None
-        self._interruptible: asyncio.Task[object] | None = None
+        self._task = cast("asyncio.Task[object]", asyncio.current_task())
         self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
         load.requests += 1
 
     async def read_body(self) -> bytes:
-        chunks, size, more = [], 0, True
+        chunks, size, self._reading = [], 0, True
+        self.load.if_it_lasts(self, self._start_watching)  # a quick call is over before watching it would pay
         try:
-            async with asyncio.timeout(self._limits.client_timeout_seconds):
-                while more:
-                    message = await self._receive()
-                    if message["type"] == "http.disconnect":
-                        raise ClientGone
-                    chunks.append(message.get("body", b""))
-                    size += len(chunks[-1])
-                    self.account_for(size)
-                    more = message.get("more_body", False)
-        except TimeoutError:
+            while self._reading:
+                message = await self._receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientGone
+                chunks.append(message.get("body", b""))
+                size += len(chunks[-1])
+                self.account_for(size)
+                self._reading = message.get("more_body", False)
+        except asyncio.CancelledError:
+            if self._reading or self._task.uncancel():
+                raise
             raise Refusal("invalid_request", "The request body did not arrive in time.", status=408) from None
-        self._watch = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
+        if self._watch is not None:
+            self._watch.cancel()
+            self._start_watching()
         return b"".join(chunks)
-
-    @property
-    def in_a_crowd(self) -> bool:
-        return self._load.requests >= _CROWD
 
     def account_for(self, body_size: int) -> None:
         """Refuses a body that is too large by itself, or beside the others in flight."""
-        limits, load = self._limits, self._load
+        limits, load = self._limits, self.load
         if body_size > limits.max_body_size:
             raise Refusal(
                 "request_too_large",
@@ -96,29 +94,43 @@ class Client:
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
         self._stream = None
-        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
-        await self.write(body, more=False)
+        headers = [*headers, (b"content-length", b"%d" % len(body))]
+        if self._respond is not None and self._respond(status, headers, body):
+            self.started = True
+        else:
+            await self.start(status, headers)
+            await self.write(body, more=False)
 
     def close(self) -> None:
         if self._watch is not None:
             self._watch.cancel()
         self._stream = self._watch = None
-        self._load.requests -= 1
-        self._load.buffered -= self._buffered
+        load = self.load
+        load.forget(self)
+        load.requests -= 1
+        load.buffered -= self._buffered
 
     def __enter__(self) -> None:
         """Inside `with client:`, a disconnect interrupts any wait with `ClientGone`. Bookkeeping stays outside."""
         if self._gone:
             raise ClientGone
-        self._interruptible = asyncio.current_task()
+        self._interruptible = True
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        task, self._interruptible = self._interruptible, None
-        if kind is asyncio.CancelledError and self._gone and task is not None and not task.uncancel():
+        interruptible, self._interruptible = self._interruptible, False
+        if self._gone and interruptible and kind is asyncio.CancelledError and not self._task.uncancel():
             raise ClientGone from None
 
     def _start_watching(self) -> None:
-        self._watch = asyncio.create_task(self._watch_until_gone())
+        if self._reading:
+            left = self._last_write + self._limits.client_timeout_seconds - monotonic()
+            self._watch = asyncio.get_running_loop().call_later(left, self._stop_reading)
+        else:
+            self._watch = asyncio.create_task(self._watch_until_gone())
+
+    def _stop_reading(self) -> None:
+        self._reading = False
+        self._task.cancel()
 
     async def _watch_until_gone(self) -> None:
         limits = self._limits
@@ -136,5 +148,5 @@ class Client:
             except TimeoutError:
                 continue
         self._gone = True
-        if self._interruptible is not None:
-            self._interruptible.cancel()
+        if self._interruptible:
+            self._task.cancel()

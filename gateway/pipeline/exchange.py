@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass, field
+from operator import attrgetter
 from random import getrandbits
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -28,6 +29,7 @@ TRACE = "trace"
 """Remembered for the next step's link, if the caller named the trace."""
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-")
+_cost_of = attrgetter("cost")
 
 Link = Literal["", "echo", "history", "response", "session"]
 """What tied a request to the turn before it: the reply that it echoes, the history that it repeats,
@@ -88,6 +90,9 @@ class Exchange:
     started: float = field(default_factory=time.perf_counter)
 
     caller: Caller = field(default_factory=Caller)
+    policy: Policy = field(init=False)
+    """The caller's, from `authenticate` on."""
+    observing: bool = field(init=False)
     request: RequestView = field(init=False)
     """The client's own messages, from `validate` on. Change its prompt only through `edits`."""
     size: int = 0
@@ -120,17 +125,16 @@ class Exchange:
     rows: list[tuple[str, bytes, float | None]] = field(default_factory=list)
     """Keys, values and lifetimes that go to the store with the turn, in the same round trip."""
 
-    @property
-    def policy(self) -> Policy:
-        return self.config.policies[self.caller.policy or DEFAULT]
+    def __post_init__(self) -> None:
+        self.apply_policy(DEFAULT)
 
-    @property
-    def observing(self) -> bool:
-        return self.policy.mode == "observe"
+    def apply_policy(self, name: str) -> None:
+        self.policy = self.config.policies[name]
+        self.observing = self.policy.mode == "observe"
 
     @property
     def cost(self) -> int:
-        return sum(attempt.cost for attempt in self.attempts)
+        return sum(map(_cost_of, self.attempts))
 
     def flag(self, name: str, at: Path = (), **detail: Any) -> None:
         """Records a finding. `detail` is JSON with no content but scrubbed excerpts."""
@@ -154,7 +158,8 @@ class Exchange:
 
     def callers_span(self) -> tuple[str, str]:
         """The trace and span in `traceparent`; both empty without a valid one."""
-        found = _TRACEPARENT.match(self.inbound.headers.get("traceparent", ""))
+        header = self.inbound.headers.get("traceparent")
+        found = header and _TRACEPARENT.match(header)
         return (found[1], found[2]) if found else ("", "")
 
     def release(self) -> None:
@@ -162,8 +167,10 @@ class Exchange:
         for attempt in self.attempts:
             attempt.reply.listener = None
             attempt.scratch.clear()
-            _drop_frames(attempt.failure)
-        _drop_frames(self.refusal)
+            if attempt.failure:
+                _drop_frames(attempt.failure)
+        if self.refusal:
+            _drop_frames(self.refusal)
         self.scratch.clear()
 
     def snapshot(self) -> dict[str, Any]:
@@ -192,7 +199,7 @@ class Exchange:
             "agent": identity.agent,
             "step": identity.step,
             "previous_id": previous_id,
-            "previous_trace_id": self.recall(TRACE) or _own_trace_id(previous_id),
+            "previous_trace_id": previous_id and (self.recall(TRACE) or _own_trace_id(previous_id)),
             "traceparent": self.inbound.headers["traceparent"][:55] if trace_id else "",
             "trace_id": trace_id or _own_trace_id(self.id),
             "parent_span_id": parent_span_id,
@@ -200,9 +207,9 @@ class Exchange:
             "error": self.refusal.code if self.refusal else None,
             "cost": self.cost,
             "flags": list(self.flags),
-            "findings": [finding._asdict() for finding in self.findings],
+            "findings": list(map(Finding._asdict, self.findings)),
             "timings": self.timings,
-            "attempts": [attempt.snapshot() for attempt in self.attempts],
+            "attempts": list(map(Attempt.snapshot, self.attempts)),
             "details": self.details,
         }
 

@@ -15,23 +15,28 @@ _FRAME_SIZE = 200  # what holding even an empty one takes
 
 
 class _Timed:
-    __slots__ = ("feeds", "name", "seconds", "watcher")
+    __slots__ = ("name", "seconds", "watcher")
 
     def __init__(self, name: str, watcher: Watcher) -> None:
         self.name, self.watcher, self.seconds = name, watcher, 0.0
-        self.feeds = type(watcher).feed is not Watcher.feed
 
 
 class Gate:
     """Frames leave whole and in order, so a reply that no stage edits keeps its bytes."""
 
     def __init__(self, exchange: Exchange, watchers: list[tuple[str, Watcher]]) -> None:
-        self._exchange = exchange
-        self._watchers = [_Timed(name, watcher) for name, watcher in watchers]
-        self._readers = [each for each in self._watchers if each.feeds]
-        self._enforcing = not exchange.observing
-        self.holds_all = self._enforcing and any(watcher.holds_all for _, watcher in watchers)
-        self.holds_calls = self._enforcing and any(watcher.holds_calls for _, watcher in watchers)
+        self._exchange, self._enforcing = exchange, not exchange.observing
+        self._watchers: list[_Timed] = []
+        self._readers: list[_Timed] = []
+        """Those that look at parts, and do not just wait for the end."""
+        self.holds_all = self.holds_calls = False
+        for name, watcher in watchers:
+            self._watchers.append(timed := _Timed(name, watcher))
+            if type(watcher).feed is not Watcher.feed or type(watcher).close is not Watcher.close:
+                self._readers.append(timed)
+            if self._enforcing:
+                self.holds_all |= watcher.holds_all
+                self.holds_calls |= watcher.holds_calls
         self._frames: deque[Frame] = deque()
         self._has_content = False
         self._opened = perf_counter()
@@ -48,7 +53,7 @@ class Gate:
         return cleared
 
     def close(self, part: Part) -> None:
-        for each in self._watchers:
+        for each in self._readers:
             self._exchange.stage, start = each.name, perf_counter()
             each.watcher.close(part)
             each.seconds += perf_counter() - start
@@ -83,7 +88,7 @@ class Gate:
         return b"".join(cleared)
 
     def take_all(self) -> bytes:
-        return b"".join([self._render(frame) for frame in self._frames])
+        return b"".join(map(self._render, self._frames))
 
     def take_error(self, frame: Frame) -> bytes | None:
         """A provider's own error event, unless it repeats something that is held."""

@@ -26,6 +26,3 @@ REPLY = (Mask, ToolPolicy, OutputContract, Scrub)
 
 OUTSIDE_CONVERSATIONS = (Authenticate, Validate, Identify, Mask, Route, Thinking, Reserve, Upstream)
 """All that embeddings, provider-side compaction and a stage's own model calls pass through before `settle`."""
-
-IN_TURNS = (Identify, Screen, LoopGuard)
-"""Before these, a request lets the others that are ready catch up: code that has just run is in the CPU's cache."""

@@ -34,7 +34,11 @@ def own_headers(exchange: Exchange, billed: bool = False) -> Headers:
     if billed:
         dollars, nanos = divmod(exchange.cost, 10**9)
         headers["x-tidegate-cost-usd"] = f"{dollars}.{nanos:09d}".rstrip("0").rstrip(".")
-    return [(name.encode(), _header_value(value)) for name, value in headers.items()]
+    values = "".join(headers.values())
+    # Some values hold a client's text, such as a model's name or a JSON key.
+    if not (values.isascii() and values.isprintable()):
+        headers = {name: quote(value, _PRINTABLE, errors="replace") for name, value in headers.items()}
+    return [(name.encode(), value.strip().encode()) for name, value in headers.items()]
 
 
 def stream_headers(exchange: Exchange) -> Headers:
@@ -60,10 +64,3 @@ async def send_refusal(exchange: Exchange, refusal: Refusal) -> None:
     status = 400 if codex and not refusal.waiting_helps and refusal.status != 426 else refusal.status
     body = exact_json.dumps(dialect.error_body(status, refusal.code, refusal.message))
     await client.respond(status, [JSON, *own_headers(exchange, billed=exchange.cost > 0)], body)
-
-
-def _header_value(value: str) -> bytes:
-    """Some values hold a client's text, such as a model's name or a JSON key."""
-    if value.isascii() and value.isprintable():
-        return value.strip().encode()
-    return quote(value, _PRINTABLE, errors="replace").strip().encode()

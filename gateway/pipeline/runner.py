@@ -1,8 +1,11 @@
-"""Drives an exchange through the stages. Only the runner starts an attempt, and it times every stage."""
+"""Drives an exchange through the stages. Only the runner starts an attempt, and it times every stage.
+
+On a crowded worker, requests take each stage in turn. Code that has just run is in the CPU's caches, and costs less.
+"""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -12,7 +15,6 @@ from gateway.config.policy import Policy
 from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.questions import question
-from gateway.dialects.reply import Reply
 from gateway.dialects.view import RequestView
 from gateway.pipeline import order
 from gateway.pipeline.attempt import Attempt, Reason
@@ -50,16 +52,17 @@ class Pipeline:
         self._services = services
         kinds = dict.fromkeys((*order.REQUEST, *order.ATTEMPT, order.ALWAYS, *order.REPLY))
         self._stages: dict[type[Stage], Stage] = {kind: kind(services, config) for kind in kinds}
+        self._first, self._settle = [self._stages[order.REQUEST[0]]], self._stages[order.ALWAYS]
         self._plans = {
             (name, conversational): self._plan(policy, conversational)
             for name, policy in config.policies.items()
             for conversational in (True, False)
         }
 
-    async def serve(self, exchange: Exchange, work: Awaitable[None]) -> None:
-        """Turns whatever ends `work` into a response and a record."""
+    async def serve(self, exchange: Exchange, begin: "Callable[[Pipeline, Exchange], Awaitable[None]]") -> None:
+        """Turns whatever ends the work into a response and a record."""
         try:
-            await work
+            await begin(self, exchange)
         except ClientGone:
             exchange.status = CLIENT_CLOSED
         except Exception as error:
@@ -70,19 +73,15 @@ class Pipeline:
             exchange.release()
 
     async def authenticate(self, exchange: Exchange) -> None:
-        stage = self._stages[order.REQUEST[0]]
-        await _timed(exchange, stage, stage.on_request(exchange))
+        await _run_request_stages(exchange, self._first)
 
     async def mask_token_count(self, exchange: Exchange, body: bytes) -> bytes:
         return await cast(Mask, self._stages[Mask]).in_token_count(exchange, body)
 
     async def run(self, exchange: Exchange) -> None:
-        await self.authenticate(exchange)
+        await _run_request_stages(exchange, self._first)
         plan = self._plans[exchange.caller.policy, exchange.dialect.conversational]
-        for stage in plan.request:
-            if type(stage) in order.IN_TURNS and exchange.client.in_a_crowd:
-                await asyncio.sleep(0)
-            await _timed(exchange, stage, stage.on_request(exchange))
+        await _run_request_stages(exchange, plan.request)
         request = exchange.edits.apply()
         if request.stream and (exchange.dialect.api != "gemini" or b"alt=sse" in exchange.inbound.query):
             exchange.client.expect_stream(partial(stream_headers, exchange), exchange.dialect.keep_alive)
@@ -135,11 +134,16 @@ class Pipeline:
         exchange.attempts.append(attempt)
         try:
             for stage in plan.attempt:
-                await _timed(exchange, stage, stage.on_attempt(exchange, attempt), index)
+                if exchange.client.load.is_crowded:
+                    await asyncio.sleep(0)
+                exchange.stage, start = stage.name, perf_counter()
+                try:
+                    await stage.on_attempt(exchange, attempt)
+                finally:
+                    exchange.timings.append((stage.name, start, perf_counter() - start, index))
             assert attempt.response is not None
             watchers = [(stage.name, watcher) for stage in plan.reply if (watcher := stage.watch(exchange, attempt))]
-            gate = Gate(exchange, watchers)
-            attempt.reply = Reply(gate)
+            gate = attempt.reply.listener = Gate(exchange, watchers)
             attempt.reply.documents = [] if gate.holds_all else None
             relay = Relay(exchange, attempt, dialect.reader(attempt.reply, request, attempt.hide_usage), gate)
             with exchange.client:
@@ -156,8 +160,11 @@ class Pipeline:
         name, start, _, _ = exchange.timings[-1]
         if attempt.response is not None and name == "upstream":
             exchange.timings[-1] = name, start, perf_counter() - start, index
-        settle = self._stages[order.ALWAYS]
-        await _timed(exchange, settle, settle.after_attempt(exchange, attempt), index)
+        exchange.stage, start = self._settle.name, perf_counter()
+        try:
+            await self._settle.after_attempt(exchange, attempt)
+        finally:
+            exchange.timings.append((self._settle.name, start, perf_counter() - start, index))
         for stage in plan.after:
             exchange.stage = stage.name
             await stage.after_attempt(exchange, attempt)
@@ -172,12 +179,15 @@ class Pipeline:
         return Plan(chosen(order.REQUEST[1:]), attempt, after, chosen(order.REPLY) if conversational else [])
 
 
-async def _timed(exchange: Exchange, stage: Stage, work: Awaitable[None], attempt: int | None = None) -> None:
-    exchange.stage, start = stage.name, perf_counter()
-    try:
-        await work
-    finally:
-        exchange.timings.append((stage.name, start, perf_counter() - start, attempt))
+async def _run_request_stages(exchange: Exchange, stages: list[Stage]) -> None:
+    for stage in stages:
+        if exchange.client.load.is_crowded:
+            await asyncio.sleep(0)
+        exchange.stage, start = stage.name, perf_counter()
+        try:
+            await stage.on_request(exchange)
+        finally:
+            exchange.timings.append((stage.name, start, perf_counter() - start, None))
 
 
 def _as_refusal(error: Exception, exchange: Exchange) -> Refusal:

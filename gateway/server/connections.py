@@ -1,9 +1,13 @@
-"""Bounds on a client's connection before a request has begun and after it has ended, where uvicorn sets none."""
+"""A client's connection: bounds where uvicorn sets none, and a cheaper way to send a whole response."""
 
 import asyncio
+from functools import partial
+from time import monotonic
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from gateway.pipeline.client import RESPOND, Headers
 
 MAX_HEAD_SIZE = 2**17
 _LOOKS = 4  # in one timeout
@@ -17,6 +21,7 @@ class BoundedConnection(HttpToolsProtocol):
         self._pause = timeout / _LOOKS
         self._head_size = self._requests = self._looks_unchanged = 0
         self._last_seen = 0, 0
+        self._idle_since: float | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -28,6 +33,7 @@ class BoundedConnection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._head_size += len(data)
+        self._idle_since = None
         super().data_received(data)
         if self._head_size > MAX_HEAD_SIZE and not self.transport.is_closing():
             self.send_400_response(f"The request's headers are larger than the limit of {MAX_HEAD_SIZE} bytes.")
@@ -36,15 +42,39 @@ class BoundedConnection(HttpToolsProtocol):
         self._head_size = 0
         self._requests += 1
         super().on_headers_complete()
+        if self.scope["method"] == "POST":
+            self.scope[RESPOND] = partial(self._respond, self._requests)  # type: ignore[literal-required]
 
     def on_body(self, body: bytes) -> None:
         self._head_size = 0
         super().on_body(body)
 
+    def on_response_complete(self) -> None:
+        if self.pipeline or self.transport.is_closing():
+            super().on_response_complete()
+        else:  # `_look` ends an idle connection, which saves a timer for each request
+            self.flow.resume_reading()
+            self._idle_since = monotonic()
+
+    def _respond(self, request: int, status: int, headers: Headers, body: bytes) -> bool:
+        """In one write, where ASGI takes two. False if anything is unusual, and then nothing is sent."""
+        cycle = self.cycle
+        if request != self._requests or cycle.disconnected or not cycle.keep_alive or self.flow.write_paused:
+            return False
+        cycle.response_started = cycle.response_complete = True
+        lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+        self.transport.writelines((STATUS_LINE[status], lines, b"\r\n\r\n", body))
+        cycle.waiting_for_100_continue = False
+        cycle.message_event.set()
+        self.on_response_complete()
+        return True
+
     def _look(self) -> None:
         unsent = self.transport.get_write_buffer_size()
         serving = self.cycle is not None and not self.cycle.response_complete
-        waits_for_the_client = unsent or not (serving or self.timeout_keep_alive_task)
+        waits_for_the_client = unsent or not (serving or self._idle_since)
+        if self._idle_since and monotonic() - self._idle_since > self.timeout_keep_alive:
+            self.transport.close()
         seen, self._last_seen = self._last_seen, (self._requests, unsent)
         self._looks_unchanged = self._looks_unchanged + 1 if waits_for_the_client and seen == self._last_seen else 0
         if self._looks_unchanged < _LOOKS:

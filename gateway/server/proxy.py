@@ -1,10 +1,13 @@
 """The proxy's entry: it makes the exchange, and turns away what no stage should see."""
 
+from collections.abc import Awaitable
+
 from starlette.types import Receive, Scope, Send
 
-from gateway.pipeline.client import Client, Load
+from gateway.pipeline.client import Client
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.inbound import Inbound
+from gateway.pipeline.load import Load
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.runner import Pipeline
 from gateway.server.routes import normalise, policed_dialect, side_dialect
@@ -21,11 +24,11 @@ class Proxy:
         pipeline = self._services.pipeline
         inbound = Inbound(scope["method"], normalise(scope["path"]), scope["query_string"], scope["headers"])
         dialect = policed_dialect(inbound)
-        client = Client(receive, send, pipeline.config.limits, self.load)
+        client = Client(scope, receive, send, pipeline.config.limits, self.load)
         exchange = Exchange(pipeline.config, inbound, dialect or side_dialect(inbound), client, side_call=not dialect)
-        await pipeline.serve(exchange, self._handle(pipeline, exchange))
+        await pipeline.serve(exchange, self._begin)
 
-    async def _handle(self, pipeline: Pipeline, exchange: Exchange) -> None:
+    def _begin(self, pipeline: Pipeline, exchange: Exchange) -> Awaitable[None]:
         headers = exchange.inbound.headers
         if self.load.requests > exchange.config.limits.max_requests:
             raise Refusal("overloaded", "The gateway is serving too many requests. Try again.", retry_after=1)
@@ -33,10 +36,7 @@ class Proxy:
             raise Refusal("not_permitted", "Web pages may not call the gateway. Call it from your server.")
         if headers.get("upgrade", "").lower() == "websocket":
             raise Refusal("unsupported_route", "The gateway cannot police a WebSocket. Use HTTP.", status=426)
-        if exchange.side_call:
-            await side_call(self._services, pipeline, exchange)
-        else:
-            await pipeline.run(exchange)
+        return side_call(self._services, pipeline, exchange) if exchange.side_call else pipeline.run(exchange)
 
 
 def _is_from_a_page(headers: dict[str, str]) -> bool:

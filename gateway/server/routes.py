@@ -22,7 +22,7 @@ _GEMINI_METHODS: dict[str, Dialect] = {
 
 def normalise(path: str) -> str:
     """A base URL that ends in a slash gives paths with two."""
-    return "/" + "/".join(filter(None, path.split("/")))
+    return path if path in _POLICED else "/" + "/".join(filter(None, path.split("/")))
 
 
 def policed_dialect(inbound: Inbound) -> Dialect | None:

@@ -28,13 +28,14 @@ class Authenticate(Stage):
             else:
                 theirs.append(credential)
         own_key = theirs[0].secret if theirs else ""
-        if index.required or any(_is_ours(credential, index) for credential in ours):
+        if index.required or (ours and any(_is_ours(credential, index) for credential in ours)):
             match = self._find(index, ours, sent_any=bool(ours or theirs))
             key = match.record
             # Set before the checks, so that a refusal is recorded under the key's name.
             exchange.caller = caller = Caller(key.name, key.name, team=key.team or "", credential=own_key)
             _check_usable(match)
             caller.policy, caller.attributes = self._policy_of(key), key.attributes
+            exchange.apply_policy(caller.policy)
         else:
             tenant = "~" + (theirs[0].digest[:32] if theirs else "anonymous")
             exchange.caller = caller = Caller(tenant, policy=DEFAULT, credential=own_key)

@@ -119,7 +119,7 @@ def _continue(exchange: Exchange, found: Found) -> None:
         identity.branch = found.turn.branch
     if found.first_new:
         exchange.new_messages = messages[found.first_new :]
-        if digest_segments(messages[: found.turn.length]) == found.turn.history:
+        if found.is_exact or digest_segments(messages[: found.turn.length]) == found.turn.history:
             exchange.unseen_messages = messages[found.turn.length :]
 
 

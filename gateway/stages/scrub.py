@@ -9,6 +9,7 @@ from gateway.config.policy import Policy
 from gateway.config.root import Config
 from gateway.dialects.reply import Part
 from gateway.dialects.segments import Segment
+from gateway.dialects.view import RequestView
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
@@ -74,6 +75,7 @@ class Scrubber(Watcher):
         self._followed: dict[Part, tuple[Scanner, JsonPlace] | None] = {}
         self._flagged: set[tuple[str, str, Action]] = set()
         self._refusal: Refusal | None = None
+        self._system_prompt: str | None = None
 
     def feed(self, part: Part, text: str) -> int:
         if part not in self._followed:
@@ -145,6 +147,8 @@ class Scrubber(Watcher):
             self._exchange.flag("pii", type=kind, part=part.kind, action=action)
 
     def _check_for_leak(self, part: Part) -> None:
+        if self._system_prompt is None:
+            self._system_prompt = _system_prompt(self._exchange.request)
         if self._system_prompt and repeats_prompt(part.text, self._system_prompt):
             action = self._rules.settings.prompt_leak
             self._exchange.flag("prompt_leak", action=action)
@@ -170,12 +174,6 @@ class Scrubber(Watcher):
         kept = self._exchange.edits.recall(_KEPT) if request.opaque and channels else None
         return KnownValues(chain(_texts(request.system + request.messages, channels), kept or ()))
 
-    @cached_property
-    def _system_prompt(self) -> str:
-        request = self._exchange.request
-        segments = request.system + [message for message in request.messages if message.role == "system"]
-        return "\n".join(text.value for segment in segments for text in segment.texts)
-
 
 async def find_values(finder: Finder, text: str) -> list[Span]:
     if finder.model or len(text) > _ON_THE_LOOP:
@@ -185,6 +183,11 @@ async def find_values(finder: Finder, text: str) -> list[Span]:
 
 def is_json(exchange: Exchange, part: Part) -> bool:
     return not part.free_form if part.kind == "call" else exchange.request.output_schema is not None
+
+
+def _system_prompt(request: RequestView) -> str:
+    segments = request.system + [message for message in request.messages if message.role == "system"]
+    return "\n".join([text.value for segment in segments for text in segment.texts])
 
 
 def _acts(actions: dict[str, Action]) -> bool:

@@ -1,6 +1,7 @@
 """The names under which a turn is stored, such that the next request of its branch can work them out again."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from gateway.dialects import exact_json
@@ -9,6 +10,7 @@ from gateway.dialects.segments import Segment, canonical_arguments, digest_of
 
 _UNIQUE_ID_LENGTH = 16  # hosted providers' ids are longer; `call_1` and its like come back in every run
 _DISTINCTIVE_TEXT_LENGTH = 200
+_digest_of_segment = attrgetter("digest")
 
 
 class Signature(NamedTuple):
@@ -32,7 +34,7 @@ def digest_text(text: str) -> str:
 
 
 def digest_segments(segments: Sequence[Segment]) -> str:
-    return digest_of(b"".join([segment.digest for segment in segments])).hex()
+    return digest_of(b"".join(map(_digest_of_segment, segments))).hex()
 
 
 def digest_arguments(arguments: str) -> str:

@@ -59,6 +59,8 @@ class Found(NamedTuple):
     first_new: int
     """The index of the first message after that turn's request."""
     recalled: dict[str, Any]
+    is_exact: bool = False
+    """Tools, system prompt and history are known to be as they were."""
 
 
 class Memory:
@@ -75,13 +77,15 @@ class Memory:
             found = await self._with_recalled(scope, turn, "response", 0) if turn else None
             return found, [_decode(row)[0] for row in latest]
         candidates = echoes(request.messages, 1)
-        names = [scope + name for echo in candidates for name in _names(request, echo)]
-        rows = await store.get_many(keys + names) if keys or names else []
-        found = await self._choose(scope, request, candidates[0], rows[len(keys) :]) if candidates else None
+        histories = [digest_segments(request.messages[: echo.start]) for echo in candidates]
+        exact = [scope + _exact_name(request, history, candidates[0]) for history in histories]
+        rows = await store.get_many(keys + exact) if keys or exact else []
+        found = await self._choose(scope, request, candidates[0], histories[0], rows[-1]) if candidates else None
         # The client may have kept part of an interrupted reply, or written an assistant turn of its own.
         for echo in echoes(request.messages, ECHOES_TRIED)[1:] if candidates and not found else ():
-            earlier = await store.get_many([scope + name for name in _names(request, echo)])
-            if found := await self._choose(scope, request, echo, earlier):
+            history = digest_segments(request.messages[: echo.start])
+            row = await store.get(scope + _exact_name(request, history, echo))
+            if found := await self._choose(scope, request, echo, history, row):
                 break
         return found, [_decode(row)[0] for row in rows[: len(keys)]]
 
@@ -153,11 +157,14 @@ class Memory:
             twin = Entry(f"{turn.conversation} {turn.branch} {turn.run}", -turn.at)
             await store.add(scope + turn.name, twin, ttl=min(ttl, ONE_SHOT_SECONDS))
 
-    async def _choose(self, scope: str, request: RequestView, echo: Echo, rows: list[bytes | None]) -> Found | None:
-        exact, by_history, *by_reply = rows
+    async def _choose(
+        self, scope: str, request: RequestView, echo: Echo, history: str, exact: bytes | None
+    ) -> Found | None:
         turn, recalled = _decode(exact)
         if turn:
-            return Found(await self._one_twin(scope, turn), "echo", echo.start, recalled)
+            return Found(await self._one_twin(scope, turn), "echo", echo.start, recalled, is_exact=True)
+        links = ["h" + history, *("r" + signature.digest for signature in echo.signatures)]
+        by_history, *by_reply = await self._services.store.get_many([scope + name for name in links])
         replies = [(each, _decode(row)[0]) for each, row in zip(echo.signatures, by_reply, strict=True)]
         options: list[tuple[Turn | None, Link]] = [(turn, "echo") for each, turn in replies if each.distinctive]
         options.append((_decode(by_history)[0], "history"))
@@ -192,10 +199,8 @@ def _exact(head: str, history: str, reply: str) -> str:
     return digest_text(head + history + reply)
 
 
-def _names(request: RequestView, echo: Echo) -> list[str]:
-    history = digest_segments(request.messages[: echo.start])
-    exact = _exact(_head(request), history, echo.signatures[0].digest)
-    return ["t" + exact, "h" + history, *("r" + signature.digest for signature in echo.signatures)]
+def _exact_name(request: RequestView, history: str, echo: Echo) -> str:
+    return "t" + _exact(_head(request), history, echo.signatures[0].digest)
 
 
 def _is_plausible(turn: Turn, request: RequestView, echo: Echo) -> bool:

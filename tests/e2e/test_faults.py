@@ -7,12 +7,15 @@ import resource
 import signal
 import socket
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from gateway.cli import serve
 from gateway.demo.provider import Gate, Raw, Reply
+from gateway.pipeline.load import TICK_SECONDS, Load
 from tests.support.money import PRICED, RATES
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
@@ -81,6 +84,44 @@ def test_a_quiet_call_and_an_idle_connection_outlast_the_clients_timeout(provide
         client.settimeout(0.8)
         with pytest.raises(TimeoutError):
             until_closed(client)
+
+
+def test_an_idle_connection_is_closed_in_the_end(provider, gateway, monkeypatch):
+    monkeypatch.setattr(serve, "_IDLE_CONNECTION_SECONDS", 0.2)
+    provider.always(Reply("Done."))
+    with connected(gateway(IMPATIENT), chat_request()) as client:
+        assert b"Done." in until_closed(client)
+
+
+def test_pipelined_requests_are_answered_in_order(provider, shared_gateway):
+    provider.script(Reply("First."), Reply("Second."), Reply("Third."))
+    last = chat_request().replace(POST, POST + b"connection: close\r\n")
+    with connected(shared_gateway(), chat_request() * 2 + last) as client:
+        answers = until_closed(client).split(b"HTTP/1.1 200 OK\r\n")[1:]
+    bodies = [json.loads(answer.partition(b"\r\n\r\n")[2]) for answer in answers]
+    assert [body["choices"][0]["message"]["content"] for body in bodies] == ["First.", "Second.", "Third."]
+
+
+def test_a_client_that_sent_its_body_slowly_is_still_watched(provider, shared_gateway):
+    provider.always(Reply(Gate(), "Never."))
+    with connected(shared_gateway(), chat_request()[:-1]) as client:
+        time.sleep(4 * TICK_SECONDS)
+        client.sendall(b"}")
+        eventually(lambda: provider.requests)
+    assert provider.last.wait().hung_up
+
+
+def test_a_crowded_worker_gives_each_client_its_own_answer(provider, gateway, monkeypatch):
+    monkeypatch.setattr(Load, "is_crowded", property(lambda _: True, lambda *_: None), raising=False)
+    provider.always(lambda request: Reply(request.json["messages"][-1]["content"]))
+    served, questions = gateway(), [f"Question {number}" for number in range(24)]
+
+    def ask(text):
+        body = {"model": "gpt-5-mini", "messages": [{"role": "user", "content": text}]}
+        return served.post("/v1/chat/completions", json=body).json()["choices"][0]["message"]["content"]
+
+    with ThreadPoolExecutor(12) as pool:
+        assert list(pool.map(ask, questions)) == questions
 
 
 def test_headers_that_never_end_are_refused(shared_gateway):

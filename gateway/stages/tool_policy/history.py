@@ -32,14 +32,14 @@ class History:
         self._exchange = exchange
         self.results = ToolResults(exchange)
         self._marks: dict[Source, set[str]] = {}
+        self.tool_calls = self._count_tool_calls()
 
     @cached_property
     def new_in_run(self) -> list[Segment]:
         exchange = self._exchange
         return since_the_user_spoke(exchange.new_messages) if exchange.identity.starts_run else exchange.new_messages
 
-    @cached_property
-    def tool_calls(self) -> int:
+    def _count_tool_calls(self) -> int:
         exchange = self._exchange
         if not exchange.identity.starts_run:
             return int(exchange.recall(_CALL_COUNT) or 0)
