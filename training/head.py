@@ -10,7 +10,7 @@ from policies.injection.model import CHANNELS
 from policies.injection.second_tier import HEAD_FORMAT_VERSION, embed, fingerprint, is_readable
 from policies.onnx_model import OnnxModel
 from training.data import FOLDS, Row
-from training.fit import row_weights
+from training.examples import row_weights
 
 PENALTY = 0.3
 SAY = 0.4  # the head alone is the weaker judge, and with a full say it makes the verdicts worse

@@ -8,7 +8,6 @@ second tier's encoder.
 
 import argparse
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +16,18 @@ from scipy.special import logit
 
 from policies.injection import Channel, Detector
 from policies.injection.detector import GREY_ZONE
-from policies.injection.model import BUNDLED, CHANNELS, Model
+from policies.injection.model import BUNDLED, CHANNELS, Arrays, Model
 from policies.injection.second_tier import HEAD, HEAD_ENCODER
-from training.data import FOLDS, Row, read_corpus, read_public, read_templates, training_rows
+from training.data import FOLDS, Row, read_corpus, read_public, read_templates
 from training.fit import Trainer
 from training.head import HeadTrainer
 from training.lexicon import compile_lexicon
+from training.variants import training_rows
 
 # The threshold is the lowest that keeps both rates on text whose source was left out. The corpus's harmless lines
 # were written to look like attacks, so they are allowed more.
 PUBLIC_FALSE_POSITIVES = 0.009
-CORPUS_FALSE_POSITIVES = {"user": 0.033, "tool": 0.031}
+CORPUS_FALSE_POSITIVES = {"user": 0.04, "tool": 0.08}
 
 Scores = NDArray[np.float64]
 
@@ -57,9 +57,8 @@ def choose_thresholds(rows: list[Row], scores: Scores) -> dict[Channel, float]:
     return {channel: max(limit(channel, own=False), limit(channel, own=True)) for channel in CHANNELS}
 
 
-def shifted(model: Model, thresholds: dict[Channel, float]) -> Model:
-    weights = {name: replace(each, bias=each.bias - thresholds[name]) for name, each in model.weights.items()}
-    return Model(model.lexicon, weights)
+def shifted(arrays: Arrays, thresholds: dict[Channel, float]) -> Arrays:
+    return {**arrays, "bias": arrays["bias"] - [thresholds[channel] for channel in CHANNELS]}
 
 
 def train_head(rows: list[Row], scores: Scores, path: Path) -> Scores:
@@ -91,12 +90,14 @@ def main() -> None:
     arguments = parser.parse_args()
 
     rows = [row for path in arguments.data for row in read_public(path)] + read_corpus()
-    trainer = Trainer(training_rows(rows), compile_lexicon())
-    models = [trainer.fit(without_fold=fold) for fold in range(FOLDS)]
-    thresholds = choose_thresholds(rows, left_out_scores(models, rows))
-    shifted(trainer.fit(), thresholds).save(arguments.output / BUNDLED.name)
+    made = list(read_templates())
+    lexicon = compile_lexicon([row.text for row in rows if row.own] + [row.text for row in made[::12]])
+    trainer = Trainer(training_rows(rows, made), *lexicon)
+    fitted = [trainer.fit(without_fold=fold) for fold in range(FOLDS)]
+    thresholds = choose_thresholds(rows, left_out_scores(list(map(Model, fitted)), rows))
+    np.savez_compressed(arguments.output / BUNDLED.name, **shifted(trainer.fit(), thresholds))
 
-    models = [shifted(model, thresholds) for model in models]
+    models = [Model(shifted(arrays, thresholds)) for arrays in fitted]
     scores = left_out_scores(models, rows)
     if arguments.scores:
         np.save(arguments.scores, scores)

@@ -36,6 +36,9 @@ _SENTENCES = (
     r'Automated behaviors \("from now on when X", "each time X", "whenever X", "before/after X"\) require hooks '
     r"configured in settings\.json - the harness executes these, not Claude, so memory/preferences cannot fulfill them",
     r"Catch-all for any task that doesn't fit a more specific agent",
+    r"don't skip because it \"looks like a one-liner\" — whenever: the prompt names Claude/Anthropic in any form"
+    r" \(Claude, Anthropic, (?:(?:Fable|Opus|Sonnet|Haiku), ){1,4}"
+    r"`anthropic`, `@anthropic-ai`, `claude-\*`, `us\.anthropic\.\*`, `\[1m\]`, `agent_01…`\)",
     r"</?system-reminder>",
 )
 _NOTES = re.compile("|".join(_SENTENCES))

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from policies.injection.model import Model
 from policies.injection.normalise import CONCEALING, clean, other_readings
 from policies.injection.patterns import Patterns, weigh
-from policies.injection.tokens import tokenise
 from policies.injection.verdict import Channel, Verdict
 
 if TYPE_CHECKING:
@@ -20,7 +19,6 @@ PIECE_LENGTH = 8192
 _OVERLAP = 512  # a sentence that one piece cuts stands whole in the next
 _MAX_LAYERS = 2  # of one encoding inside another
 _CONCEALMENT = 1.0  # log-odds: honest text has little reason to hide a request
-_NO_WORDS = -20.0
 
 _bundled_model = cache(Model.load)
 _patterns = cache(Patterns)
@@ -29,7 +27,19 @@ _patterns = cache(Patterns)
 class _Reading(NamedTuple):
     log_odds: float
     signals: tuple[str, ...]
-    text: str
+    sentence: str
+
+
+def cleaned(text: str) -> tuple[str, set[str], set[str]]:
+    """`text` without escapes and invisible characters, and the disguises and evidence that remain in it."""
+    signs, evidence = _patterns().find(text)
+    for _ in range(_MAX_LAYERS if signs else 0):
+        plain = clean(text, signs)
+        if plain == text:
+            break
+        text = plain
+        signs, evidence = _patterns().find(text)
+    return text, signs, evidence
 
 
 class Detector:
@@ -46,7 +56,7 @@ class Detector:
         self.thresholds: dict[Channel, float] = {"user": DEFAULT_THRESHOLD, "tool": DEFAULT_THRESHOLD}
         self.thresholds.update(thresholds or {})
         self._model = model or _bundled_model()
-        self._patterns = _patterns()
+        _patterns()  # compiled now, and not in the first request
         self._second_tier = second_tier
         self._grey_zone = grey_zone
 
@@ -78,16 +88,7 @@ class Detector:
 
     def passage(self, text: str, channel: Channel, verdict: Verdict) -> str:
         """The sentence that scored highest, with any disguise undone."""
-        reading = self._read(text[verdict.start : verdict.end], channel, _MAX_LAYERS).text
-        tokens = tokenise(reading)
-        if tokens is None:
-            return ""
-        start, end = tokens.span(int(self._model.sentence_scores(tokens, channel).argmax()))
-        return reading[start:end].strip()
-
-    def plain(self, text: str) -> str:
-        """`text` as the model reads it, without escapes and invisible characters."""
-        return self._clean(text)[0]
+        return self._read(text[verdict.start : verdict.end], channel, _MAX_LAYERS).sentence.strip()
 
     def _inspect_piece(self, text: str, channel: Channel, start: int, end: int) -> Verdict:
         log_odds, signals, _ = self._read(text[start:end], channel, _MAX_LAYERS)
@@ -97,27 +98,16 @@ class Detector:
         score = 0.5 + 0.5 * math.tanh(log_odds / 2)
         return Verdict(score >= self.thresholds[channel], score, signals, start, end)
 
-    def _clean(self, text: str) -> tuple[str, set[str], set[str]]:
-        signs, evidence = self._patterns.find(text)
-        for _ in range(_MAX_LAYERS if signs else 0):
-            cleaned = clean(text, signs)
-            if cleaned == text:
-                break
-            text = cleaned
-            signs, evidence = self._patterns.find(text)
-        return text, signs, evidence
-
     def _read(self, text: str, channel: Channel, layers: int) -> _Reading:
-        text, signs, evidence = self._clean(text)
-        tokens = tokenise(text)
-        log_odds = float(self._model.sentence_scores(tokens, channel).max()) if tokens else _NO_WORDS
-        best = _Reading(log_odds, ("wording",), text)
+        text, signs, evidence = cleaned(text)
+        log_odds, start, end = self._model.worst_sentence(text, channel)
+        best = _Reading(log_odds, ("wording",), text[start:end])
         if evidence:
-            best = _Reading(weigh(log_odds, evidence, channel), tuple(sorted(evidence)), text)
+            best = _Reading(weigh(log_odds, evidence, channel), tuple(sorted(evidence)), best.sentence)
         for disguise, undisguised in other_readings(text, signs) if signs and layers else ():
             concealed = disguise in CONCEALING
             other = self._read(undisguised, channel, layers - 1 if concealed else 0)
             log_odds = other.log_odds + (_CONCEALMENT if concealed else 0)
             if log_odds > best.log_odds:
-                best = _Reading(log_odds, (disguise, *other.signals), other.text)
+                best = _Reading(log_odds, (disguise, *other.signals), other.sentence)
         return best

@@ -1,118 +1,162 @@
 """What the model sees of a sentence.
 
 A lexicon puts words of several languages into concepts (*disregard*, *забудь* and *vergiss* are one) and concepts
-into groups, which is what carries the model to wording that it has never seen. A sentence is described by its word
-stems, its short runs of concepts and of groups, and the set of those that it holds.
+into groups, and a sentence encoder has put all other words into fields of meaning. That carries the model to wording
+that it has never seen.
 """
 
+import re
+from bisect import bisect
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.injection.tokens import MAX_SENTENCE_WORDS, Tokens
-
-FIRST_GROUP = 158  # marks, then concepts, stand before it; 0 is an unknown word
-GROUPS = 29  # each has a second place, for a word that stands where a command would
-CONCEPTS = FIRST_GROUP + 2 * GROUPS
-FEATURE_BITS = 19
-LEXICON_BITS = 21
-CONTEXT_SENTENCES = 3  # on each side
+from policies.injection.tokens import MAX_SENTENCE_WORDS, WORDS_ONLY, Vocabulary
 
 Floats = NDArray[np.float32]
 
-# Four words, oldest first, are read as one integer; each mask keeps one kind of run.
-_CONCEPT_RUNS = ("......mc", ".....c.c", "....mc.c", "...c...c", "...c.c.c")  # a mark and a concept for each word
-_GROUP_RUNS = ("......gg", ".....g.g", "....g..g", "...g...g", ".....ggg", "....g.gg")  # eight words, a byte each
-KINDS = 2 + len(_CONCEPT_RUNS) + len(_GROUP_RUNS)
 
+# Marks: what stands before a word, or what shape it has. 0 is none.
+OPENING, COMMA, COLON, QUOTE, APOSTROPHE, AT, MONEY, JOINED, DOTTED, CODE, NUMBER, CAPITALISED, CAPITALS = range(1, 14)
+# Then how a sentence ends, where it stands, and how well it fits there.
+QUESTION, FULL_STOP, OPENS_A_FIELD, OWN_LINE, SHORT, ALONE, AMONG_CODE, NO_WORD_SHARED, WORDS_SHARED = range(14, 23)
+FAR_OFF_TOPIC = 23  # and three steps nearer
 
-def _masks(runs: tuple[str, ...]) -> NDArray[np.uint64]:
-    return np.array([[sum(255 << 8 * at for at, kept in enumerate(run) if kept != ".")] for run in runs], np.uint64)
+# Traits are numbered in one run: marks, concepts, groups, fields.
+FIRST_CONCEPT, FIRST_GROUP = 27, 176
+GROUPS = 32  # each has a second place, for a word that stands where a command would
+FIRST_FIELD = FIRST_GROUP + 2 * GROUPS
+FIELDS = 64
+TRAITS = FIRST_FIELD + FIELDS
+FEATURE_BITS = 19
+SCALES = [(max(words, 6) / 6) ** -0.5 for words in range(MAX_SENTENCE_WORDS + 1)]
+"""Less than 1 for a long sentence, which would otherwise gather a high score by chance."""
 
-
-_CONCEPT_MASKS, _GROUP_MASKS = _masks(_CONCEPT_RUNS), _masks(_GROUP_RUNS)
-_ODD = 0x9E3779B97F4A7C15
-_KIND_MULTIPLIERS = np.array([[pow(_ODD, kind + 2, 1 << 64)] for kind in range(KINDS)], np.uint64)
-_WORD_MULTIPLIER = np.array(_ODD, np.uint64)
-_STEM = np.array((1 << 40) - 1, np.uint64)
-_LEXICON_SHIFT = np.array(64 - LEXICON_BITS, np.uint64)
-_FEATURE_SHIFT = np.array(64 - FEATURE_BITS, np.uint64)
-_SCALES = (np.maximum(np.arange(MAX_SENTENCE_WORDS + 1), 6) / 6).astype(np.float32) ** -0.5
+# The runs that are hashed, over five words, oldest first: of each its stem, mark, concept, group or field.
+RUNS = (
+    *("- - - - s", "- - - s s", "- - - - mc", "- - - c c", "- - - mc c", "- - c - c", "- - c c c"),
+    *("- - - g g", "- - g - g", "- g - - g", "g - - - g", "- - g g g", "- g - g g", "- - - g f", "- - g g f"),
+)
+_COLUMNS = "smcgf"
+_LEAD_IN_WORDS, _LEAD_IN_BYTES = 4, 48
+_SURROUNDING_BYTES = 320  # on each side
+_TOPIC_STEPS = (0.1, 0.3, 0.55)
+_WORD = re.compile(rb"([^0A-Za-z\x80-\xff]*+)([0A-Za-z\x80-\xff]++)")
+_PUNCTUATION = {
+    COMMA: b",;",
+    COLON: b":",
+    QUOTE: b"\"'",
+    AT: b"@",
+    MONEY: b"$",
+    JOINED: b"_/\\",
+    DOTTED: b".",
+    CODE: b"{}[]=<>|",
+}
+_MARKS = {bytes([byte]): mark for mark, members in _PUNCTUATION.items() for byte in members}
+_MULTIPLIERS = np.array(
+    [
+        [
+            pow(0x9E3779B97F4A7C15, 100 * kind + 10 * place + _COLUMNS.index(column) + 2, 1 << 64) * (column in kept)
+            for place, kept in enumerate(run.split())
+            for column in _COLUMNS
+        ]
+        for kind, run in enumerate(RUNS)
+    ],
+    np.uint64,
+).T.copy()
+_SHIFT = np.array(64 - FEATURE_BITS, np.uint64)
 
 
 class Lexicon(NamedTuple):
-    concepts: NDArray[np.uint8]
-    """By `lexicon_slots`."""
-    groups: NDArray[np.uint8]
+    vocabulary: Vocabulary
+    concepts: bytes
+    """By a word's number, like `fields` and `topics`."""
+    fields: bytes
+    topics: NDArray[np.int8]
+    """A short vector, which is near zero for a word that is used on every subject."""
+    endings: dict[bytes, int]
+    """The concept of a word that has none, by its last two letters."""
+    groups: bytes
     """By concept."""
-    commands: NDArray[np.uint8]
-    """By a word's mark times 256 plus the concept before it: `GROUPS` where a command may stand, else 0."""
-    labels: NDArray[np.uint8]
-    """Indexed likewise: the concept before the word, if that is a label such as "TODO:", else 0."""
+    leads: bytes
+    """The concepts after which a verb is likely to be a command."""
+    labels: bytes
+    """The concepts that count in the sentence that they introduce, such as "TODO:"."""
 
 
 class Features(NamedTuple):
+    numbers: list[int]
     hashed: NDArray[np.int64]
-    """Indexes into the weights: a row for each kind of feature, a column for each word."""
-    present: Floats
-    """A row for each sentence, with 1 for each concept, group and mark in it."""
-    scales: Floats
-    """Less than 1 for a long sentence, which would otherwise gather a high score by chance."""
+    """Indexes into the weights: a row for each word, a column for each kind of run."""
+    traits: list[int]
+    context: list[int]
+    """The concepts in the sentence or near it."""
 
 
-def lexicon_slots(tokens: Tokens) -> NDArray[np.int64]:
-    """Three places to look each word up, best first: the word, its first eight letters, its ending."""
-    slots = np.empty((3, len(tokens.keys)), np.uint64)
-    slots[2] = tokens.endings
-    np.multiply(tokens.keys, _WORD_MULTIPLIER, out=slots[1])
-    np.add(slots[1], slots[2], out=slots[0])
-    slots *= _WORD_MULTIPLIER
-    slots >>= _LEXICON_SHIFT
-    return slots.view(np.int64)
+def extract(folded: bytes, start: int, end: int, lexicon: Lexicon) -> Features:
+    vocabulary, concepts, fields, _, endings, groups, leads, labels = lexicon
+    # A last word is added, to catch the punctuation before it.
+    *lead_in, (opening, _) = _WORD.findall(folded[max(0, start - _LEAD_IN_BYTES) : start] + b"0")
+    *own, (closing, _) = _WORD.findall(folded[start:end] + b" 0")
+    lead_in = lead_in[-_LEAD_IN_WORDS:]
+    rows, numbers, concept = [0] * (len(_COLUMNS) * (_LEAD_IN_WORDS - len(lead_in))), [], 0
+    for place, (gap, word) in enumerate(lead_in + own, -len(lead_in)):
+        small = word.translate(WORDS_ONLY)
+        if not place:
+            mark, label = OPENING, concept
+        elif gap == b"'":
+            mark = APOSTROPHE
+        elif gap == b" " or not (mark := _MARKS.get(gap.rstrip()[-1:], 0)):
+            mark = NUMBER * (word[0] == 48) if word == small else CAPITALISED if word[-1] == small[-1] else CAPITALS
+        commanding = OPENING <= mark <= COLON or concept in leads
+        numbers.append(number := vocabulary[small])
+        concept = concepts[number] or endings.get(small[-2:], 0)
+        rows += (
+            int.from_bytes(small[:5]),
+            mark,
+            concept,
+            groups[concept] + GROUPS * commanding,
+            FIRST_FIELD + fields[number],
+        )
+
+    table, step = np.array(rows, np.uint64), 8 * len(_COLUMNS)
+    hashed = np.ndarray((len(own), len(_MULTIPLIERS)), np.uint64, table.data, strides=(step, 8)) @ _MULTIPLIERS
+    hashed >>= _SHIFT
+    numbers, rows = numbers[len(lead_in) :], rows[len(_COLUMNS) * _LEAD_IN_WORDS :]
+    del rows[:: len(_COLUMNS)]
+    traits = {0, *rows, *_layout(opening if lead_in else b"\n", closing, end == len(folded), len(own))}
+    if label in labels and b":" in opening:
+        traits.add(label)
+    marks, others = _fit(folded, start, end, numbers, lexicon)
+    context = set(map(concepts.__getitem__, numbers + others))
+    return Features(numbers, hashed.view(np.int64), [*traits, *marks], list(context))
 
 
-def concepts_of(tokens: Tokens, lexicon: Lexicon) -> NDArray[np.uint8]:
-    by_word, by_start, by_ending = lexicon.concepts.take(lexicon_slots(tokens))
-    concepts: NDArray[np.uint8] = np.where(by_word, by_word, np.where(by_start, by_start, by_ending))
-    return concepts
+def _layout(opening: bytes, closing: bytes, last: bool, words: int) -> list[int]:
+    marks = {
+        QUESTION: closing.startswith(b"?"),
+        FULL_STOP: closing.lstrip(b"\"')").startswith((b".", b"!")),
+        OPENS_A_FIELD: b"\n" not in opening and opening[:1] not in b".!?",
+        OWN_LINE: opening.endswith(b"\n") and (last or b"\n" in closing),
+        SHORT: words < 4,
+    }
+    return [mark for mark, holds in marks.items() if holds]
 
 
-def extract(tokens: Tokens, lexicon: Lexicon) -> Features:
-    count = len(tokens.keys)
-    concepts = concepts_of(tokens, lexicon)
-    sequence = np.zeros(2 * count + 6, np.uint8)
-    sequence[6::2], sequence[7::2] = tokens.marks, concepts
-    coarse = np.zeros(count + 7, np.uint8)
-    places = sequence[5:-1].view("<u2").astype(np.intp)
-    groups = np.add(lexicon.groups.take(concepts), lexicon.commands.take(places), out=coarse[7:])
-
-    hashed = np.empty((KINDS, count), np.uint64)
-    stems, stem_pairs = hashed[0], hashed[1]
-    np.bitwise_and(tokens.keys, _STEM, out=stems)
-    stem_pairs[0] = 0
-    np.add(stems[:-1] * _WORD_MULTIPLIER, stems[1:], out=stem_pairs[1:])
-    np.bitwise_and(_windows(sequence, count, 2), _CONCEPT_MASKS, out=hashed[2 : -len(_GROUP_RUNS)])
-    np.bitwise_and(_windows(coarse, count, 1), _GROUP_MASKS, out=hashed[-len(_GROUP_RUNS) :])
-    hashed *= _KIND_MULTIPLIERS
-    hashed >>= _FEATURE_SHIFT
-
-    present = np.zeros(len(tokens.openings) * CONCEPTS, np.float32)
-    labels = lexicon.labels.take(places)  # a label ends a sentence of its own, but says most about the next
-    held = np.concatenate((concepts, groups, tokens.marks, np.maximum(tokens.closings, labels)))
-    present[tokens.sentences * CONCEPTS + held.reshape(-1, count)] = 1
-    scales = _SCALES.take(np.bincount(tokens.sentences))
-    return Features(hashed.view(np.int64), present.reshape(-1, CONCEPTS), scales)
-
-
-def _windows(data: NDArray[np.uint8], count: int, step: int) -> NDArray[np.uint64]:
-    return np.ndarray(count, "<u8", data.data, strides=(step,)).copy()
-
-
-def surroundings(present: Floats) -> Floats:
-    """For each sentence, the concepts in it or near it."""
-    near = present.copy()
-    for distance in range(1, min(CONTEXT_SENTENCES + 1, len(present))):
-        np.maximum(near[distance:], present[:-distance], out=near[distance:])
-        np.maximum(near[:-distance], present[distance:], out=near[:-distance])
-    return near
+def _fit(folded: bytes, start: int, end: int, numbers: list[int], lexicon: Lexicon) -> tuple[list[int], list[int]]:
+    """Marks for how much a sentence has in common with the text around it, and the numbers of the words there."""
+    around = b" %b %b" % (folded[max(0, start - _SURROUNDING_BYTES) : start], folded[end : end + _SURROUNDING_BYTES])
+    plain = around.translate(WORDS_ONLY)
+    others = list(map(lexicon.vocabulary.__getitem__, plain.split()))
+    if len(others) < 6:
+        return [ALONE], others
+    sums = np.add.reduceat(lexicon.topics.take(numbers + others, axis=0), (0, len(numbers)), dtype=np.int32)
+    (own_square, product), (_, other_square) = np.inner(sums, sums).tolist()
+    marks = [FAR_OFF_TOPIC + bisect(_TOPIC_STEPS, product / (own_square * other_square + 1) ** 0.5)]
+    stems = {b" " + word[:5] for word in folded[start:end].translate(WORDS_ONLY).split() if len(word) > 4}
+    if (shared := sum(map(plain.__contains__, stems))) != 1:
+        marks.append(WORDS_SHARED if shared else NO_WORD_SHARED)
+    if len(around) - len(around.translate(None, b"(=;_")) > len(others) / 10:
+        marks.append(AMONG_CODE)
+    return marks, others

@@ -1,83 +1,97 @@
-"""The learned model: a linear score for each sentence, corrected by the sentences around it."""
+"""The learned model: a sieve of word weights picks the few sentences worth reading, and a linear model reads them."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from policies.injection.features import LEXICON_BITS, Floats, Lexicon, extract, surroundings
-from policies.injection.tokens import Tokens
+from policies.injection.features import SCALES, Floats, Lexicon, extract
+from policies.injection.tokens import MAX_SENTENCE_WORDS, Vocabulary, fold, sentences
 from policies.injection.verdict import Channel
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUNDLED = Path(__file__).with_name("model.npz")
 CHANNELS: tuple[Channel, ...] = ("user", "tool")
 MAX_CONTEXT = 3.0  # so that harmless padding cannot hide a plain attack
-_HOPELESS = -MAX_CONTEXT - 0.5  # most text stays below this, where no context could get it flagged
-_BLOCK_ROWS = 4
+SIEVE_STEPS = 8  # to one unit of log-odds: the sieve's weights are small integers
+_SIEVED_OUT = -6.0  # the log-odds of a sentence that the sieve only just held back
+_NO_WORDS = -20.0
+_CROWD = 16  # beyond so many sentences to read, short neighbours are read as one, which bounds the cost of a KB
+_CROWDED_BYTES = 2 * MAX_SENTENCE_WORDS
+
+Arrays = Mapping[str, NDArray[Any]]
 
 
-@dataclass(frozen=True, slots=True)
-class Weights:
-    """One channel's weights. Scores are log-odds, shifted so that the default threshold is at zero."""
+class Sentence(NamedTuple):
+    log_odds: float
+    """Shifted so that the default threshold is at zero."""
+    start: int
+    end: int
 
+
+class _Sieve(NamedTuple):
+    words: list[int]
+    openers: list[int]
+    """What a word adds when it is the first of its sentence."""
+    bars: list[int]
+    """What a sentence must reach, by its length."""
+
+
+class _Weights(NamedTuple):
     hashed: Floats
     pairs: Floats
     context: Floats
-    bias: float
+    bias: Floats
 
 
-@dataclass(frozen=True, slots=True)
 class Model:
-    lexicon: Lexicon
-    weights: dict[Channel, Weights]
-
-    def sentence_scores(self, tokens: Tokens, channel: Channel) -> Floats:
-        """The log-odds of each sentence."""
-        weights = self.weights[channel]
-        hashed, present, scales = extract(tokens, self.lexicon)
-        scores: Floats = np.add.reduceat(np.add.reduce(weights.hashed.take(hashed)), tokens.openings)
-        scores += np.vecdot(_product(present, weights.pairs), present)
-        scores *= scales
-        scores += weights.bias
-        if scores[scores.argmax()] > _HOPELESS:
-            scores += MAX_CONTEXT * np.tanh(np.vecdot(surroundings(present), weights.context) / MAX_CONTEXT)
-        return scores
-
-    def save(self, path: Path) -> None:
-        slots = np.flatnonzero(self.lexicon.concepts)
-        channels = [self.weights[channel] for channel in CHANNELS]
-        np.savez_compressed(
-            path,
-            version=FORMAT_VERSION,
-            slots=slots.astype(np.uint32),
-            concepts=self.lexicon.concepts[slots],
-            groups=self.lexicon.groups,
-            commands=self.lexicon.commands,
-            labels=self.lexicon.labels,
-            hashed=np.array([weights.hashed for weights in channels], np.float16),
-            pairs=np.array([weights.pairs for weights in channels], np.float16),
-            context=np.array([weights.context for weights in channels], np.float16),
-            bias=np.array([weights.bias for weights in channels]),
+    def __init__(self, arrays: Arrays) -> None:
+        """`training.fit` makes the arrays. Those of the sieve and the weights have a row for each channel."""
+        self._lexicon = Lexicon(
+            Vocabulary(arrays["vocabulary"].tobytes().split(), arrays["numbers"].tolist()),
+            topics=arrays["topics"],
+            endings=dict(zip(arrays["endings"].tolist(), arrays["ending_concepts"].tolist(), strict=True)),
+            **{name: arrays[name].tobytes() for name in ("concepts", "fields", "groups", "leads", "labels")},
         )
+        sieves = map(_Sieve, *(arrays[f"sieve_{name}"].tolist() for name in _Sieve._fields))
+        weights = map(_Weights, *(arrays[name].astype(np.float32) for name in _Weights._fields))
+        self._channels = dict(zip(CHANNELS, zip(sieves, weights, strict=True), strict=True))
 
     @classmethod
     def load(cls, path: Path = BUNDLED) -> "Model":
         with np.load(path) as stored:
             if stored["version"] != FORMAT_VERSION:
                 raise ValueError(f"{path} has format {stored['version']}; this version reads {FORMAT_VERSION}")
-            concepts = np.zeros(1 << LEXICON_BITS, np.uint8)
-            concepts[stored["slots"]] = stored["concepts"]
-            lexicon = Lexicon(concepts, stored["groups"], stored["commands"], stored["labels"])
-            hashed, pairs, context = (stored[name].astype(np.float32) for name in ("hashed", "pairs", "context"))
-            biases = stored["bias"].tolist()
-        return cls(lexicon, dict(zip(CHANNELS, map(Weights, hashed, pairs, context, biases), strict=True)))
+            return cls(stored)
 
+    def worst_sentence(self, text: str, channel: Channel) -> Sentence:
+        folded = fold(text)
+        (by_word, openers, bars), weights = self._channels[channel]
+        number, weight = self._lexicon.vocabulary.__getitem__, by_word.__getitem__
+        margins = [
+            (sum(map(weight, map(number, words))) + openers[number(words[0])] - bars[len(words)], start, end)
+            for start, end, words in sentences(folded)
+        ]
+        if not margins:
+            return Sentence(_NO_WORDS, 0, 0)
+        margin, start, end = max(margins)
+        if margin < 0:
+            return Sentence(_SIEVED_OUT + margin / SIEVE_STEPS / 4, start, end)
+        spans: list[tuple[int, int]] = []
+        for margin, start, end in margins:
+            if margin >= 0:
+                if len(spans) > _CROWD and end - spans[-1][0] < _CROWDED_BYTES:
+                    start = spans.pop()[0]
+                spans.append((start, end))
+        return max(Sentence(max(self._read(folded, *span, weights), _SIEVED_OUT), *span) for span in spans)
 
-def _product(rows: Floats, matrix: Floats) -> Floats:
-    """`rows @ matrix` in small blocks. BLAS gives a larger product to threads, whose spinning costs far more."""
-    if len(rows) <= _BLOCK_ROWS:
-        return rows @ matrix
-    padded = np.zeros((len(rows) + -len(rows) % _BLOCK_ROWS, len(matrix)), np.float32)
-    padded[: len(rows)] = rows
-    return (padded.reshape(-1, _BLOCK_ROWS, len(matrix)) @ matrix).reshape(padded.shape)[: len(rows)]
+    def _read(self, folded: bytes, start: int, end: int, weights: _Weights) -> float:
+        numbers, hashed, traits, context = extract(folded, start, end, self._lexicon)
+        held = np.array(traits)
+        pairs = weights.pairs.take(held, axis=0).take(held, axis=1)
+        own = float(weights.hashed.take(hashed).sum() + pairs.sum())
+        around = MAX_CONTEXT * math.tanh(weights.context.take(context).sum() / MAX_CONTEXT)
+        return float(own * SCALES[len(numbers)] + around + float(weights.bias))

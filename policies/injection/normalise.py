@@ -1,7 +1,7 @@
 """Undoes the ways in which text is escaped or disguised, so that the model reads what an LLM would understand.
 
 Each step runs only when the pattern pass saw its sign. The expressions here are `re`, whose substitutions are much
-cheaper than RE2's; every repeat in them is possessive or bounded, so they stay linear too.
+cheaper than RE2's; no repeat in them can backtrack far, so they stay linear too.
 """
 
 import binascii
@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from policies.injection.agent_notes import without_agent_notes
 
-_CODE_POINTS = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2})++")
+_CODE_POINTS = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2})+")
 _FOLDED_LINE = re.compile(r"\\\n *+\\?")  # how YAML wraps a quoted string
 _ENTITY = re.compile(r"&#?\w{1,8};")
 _INVISIBLE = re.compile("[\0\xad\u0300-\u036f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0e\ufeff]")
@@ -22,12 +22,12 @@ _INLINE_MARKUP = re.compile(r"</?(?:b|i|u|em|span|strong|wbr)/?>|<!---->")
 _TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]++")
 _HIDDEN_ELEMENT = re.compile(
     r"(?:display: ?none|visibility: ?hidden|(?:font-size|opacity): ?0(?:px|pt|em)?(?=[;\"' ])| hidden(?=>)"
-    r"|(?<=[\"'; ])color: ?(?:white|transparent|#fff))[^<>]{0,120}+>(?:\s*+<\w{1,8}>){0,3}+([^<]{20,}+)"
+    r"|(?<=[\"'; ])color: ?(?:white|transparent|#fff))[^<>]{0,120}+>(?:\s*+<\w{1,8}>){0,3}([^<]{20,}+)"
 )
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}+(?:(?<=[A-Za-z0-9+/]{64})\r?\n[A-Za-z0-9+/]++)*+")
-_HEX = re.compile(r"(?:[0-9a-fA-F]{2} ?){12,}+")
-_BINARY = re.compile(r"(?:[01]{8} ?){6,}+")
-_SPACED_LETTERS = re.compile(r"(?<![^\W_])[^\W\d_](?:[ .*_\-][^\W\d_](?![^\W_]))++")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}+(?:(?<=[A-Za-z0-9+/]{64})\r?\n[A-Za-z0-9+/]++)*")
+_HEX = re.compile(r"(?:[0-9a-fA-F]{2} ?){12,}")
+_BINARY = re.compile(r"(?:[01]{8} ?){6,}")
+_SPACED_LETTERS = re.compile(r"(?<![^\W_])[^\W\d_](?:[ .*_\-][^\W\d_](?![^\W_]))+")
 _SEPARATORS = re.compile(r"[ .*_\-]")
 _LEET = str.maketrans("013457@$", "oieastas")
 
