@@ -52,6 +52,11 @@ def main() -> None:
         density, chunk = len(scan(text)) * 1000 / len(text.encode()), seconds(stream, text) * 1e6 * CHUNK / len(text)
         print(f"| {source} | {density:.1f} | {ms_per_kb(scan, text):.3f} | {chunk:.1f} |")
 
+    every = [text[:SAMPLE] for text in map("\n".join, sources.values())]
+    if every:
+        whole = sum(seconds(scan, text) for text in every) * 1e6 / len("".join(every).encode())
+        print(f"| All of these | | {whole:.3f} | |")
+
     print(
         "\n| Repeated, ms per KB | Whole, 4 KB | Whole, 16 KB | Streamed, 4 KB | Streamed, 16 KB |\n" + "|---" * 5 + "|"
     )

@@ -40,6 +40,11 @@ def new_id() -> str:
     return f"{getrandbits(80):020x}"
 
 
+def new_run_id() -> str:
+    """It starts with the time, so that the accounts of runs that start together share pages in SQLite."""
+    return f"{time.time_ns() >> 24 & 0xFFFF_FFFF:08x}{getrandbits(48):012x}"
+
+
 def _own_trace_id(exchange_id: str) -> str:
     """It follows from the id, so the next step can link to it with nothing stored."""
     return exchange_id + exchange_id[:12]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from budgets.storage.errors import StateUnavailable
 from gateway.dialects.clients import Naming, asks_for_a_title, is_from_the_user, naming
 from gateway.dialects.segments import Segment
-from gateway.pipeline.exchange import TRACE, Exchange, new_id
+from gateway.pipeline.exchange import TRACE, Exchange, new_id, new_run_id
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.state.edit_store import EditRecord
@@ -65,7 +65,7 @@ class Identify(Stage):
 
     async def _opening_run(self, exchange: Exchange, session: str) -> str:
         """A session's first step and the call for its title come at once, before either has left a turn behind."""
-        store, run = self.services.store, new_id()
+        store, run = self.services.store, new_run_id()
         key = f"opening:{exchange.caller.tenant}:{digest_text(session)}"
         with contextlib.suppress(StateUnavailable):
             if not await store.swap(key, None, run.encode(), _OPENING_SECONDS):
@@ -130,7 +130,7 @@ def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: 
         return parent.run
     if previous and not any(is_from_the_user(message) for message in _since_the_last_reply(exchange)):
         return previous.run
-    return new_id()
+    return new_run_id()
 
 
 def _since_the_last_reply(exchange: Exchange) -> Iterator[Segment]:

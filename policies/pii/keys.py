@@ -117,7 +117,8 @@ def _long_words(lower: str, start: int) -> Iterator[re.Match[str]]:
         yield from _WORD_START.finditer(lower, at, start - len(_LONG_RUN) + 1)
 
 
-KEYS = Detector(re.compile("[a-z0-9_.-]{18}"), {"[a-z0-9_.-]{18}": _long_words}, _read_key)
+# Searched in every text: as a clue, the long run would multiply RE2's states and double its time.
+KEYS = Detector(re.compile("[a-z0-9_.-]{18}"), {"^": _long_words}, _read_key)
 _BEGIN = re.compile("-----begin")
 PRIVATE_KEYS = Detector(_BEGIN, {_BEGIN.pattern: _BEGIN.finditer}, _read_private_key)
 URL_PASSWORDS = Detector(re.compile(":"), {":(?://|/?$)": re.compile(r":(?://|/?\Z)").finditer}, _read_url_password)
