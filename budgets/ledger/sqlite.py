@@ -53,7 +53,7 @@ class _SqliteBackend:
         return self._post(_Books.settle, settlement, now)
 
     def _post(self, operation: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
-        """The calls of one loop tick are one write, which reads and saves the accounts that they share just once."""
+        """The calls that come together are one write, which reads and saves the accounts that they share just once."""
         if not self._waiting:
             self._write(self._waiting)
         done = asyncio.get_running_loop().create_future()
