@@ -20,15 +20,19 @@ SMALLEST_BODY = 16_384
 MAX_KEPT_SIZE = 64 * 2**20
 """About the memory that one worker spends on this."""
 MAX_LIST_SIZE = MAX_KEPT_SIZE // 4
+_SIZE_OF_A_BYTE, _SIZE_OF_A_VALUE = 3, 150
+LARGEST_BODY = MAX_LIST_SIZE // _SIZE_OF_A_BYTE
 
 _MARK = secrets.token_hex(16)
 _WRITTEN_MARK = b'"%b"' % _MARK.encode()
 _LIST = re.compile(rb'"(messages|input|contents|tools)": ?\[')
 _BEFORE_ENTRY = re.compile(r"\s*+,?\s*+(?=\{)")
-_OPENS_AN_OBJECT = re.compile(rb"\s*\{")
+_OBJECT_FOLLOWS = re.compile(_BEFORE_ENTRY.pattern.encode())
 _scan = json.JSONDecoder(parse_int=len).raw_decode
 _UNSETTLED = 3  # the last entries, in which clients move their cache markers
 _SAMPLE = 256
+_MOST_LISTS_TRIED = 8
+_QUICKLY_SCANNED = 2**17
 
 Key = tuple[str, str, int, bytes]
 """A tenant, a list's name, and a sample of its text with the place where that ends."""
@@ -76,7 +80,7 @@ class ResentBodies:
 
     def parse(self, raw: bytes, tenant: str) -> tuple[Any, Spellings]:
         """What `exact_json.loads` gives or raises, and the spellings of the lists' entries. Tenants share nothing."""
-        if not SMALLEST_BODY <= len(raw) <= MAX_LIST_SIZE:
+        if not SMALLEST_BODY <= len(raw) <= LARGEST_BODY:
             return exact_json.loads(raw, self._max_depth), {}
         try:
             lists = self._find_lists(raw, tenant)
@@ -99,12 +103,15 @@ class ResentBodies:
     def _find_lists(self, raw: bytes, tenant: str) -> dict[str, _List]:
         lists: dict[str, _List] = {}
         position = 0
-        while (found := _LIST.search(raw, position)) and (name := found[1].decode()) not in lists:
+        for _ in range(_MOST_LISTS_TRIED):
+            if not (found := _LIST.search(raw, position)) or (name := found[1].decode()) in lists:
+                break
             start = found.end()
             known = self._take(tenant, name, raw, start)
             position = start + len(known.text)
-            if known.values or _OPENS_AN_OBJECT.match(raw, start):
-                lists[name] = _List(start, known, new_ends := _ends_of_objects(raw, position))
+            new_ends = _ends_of_objects(raw, position, room=MAX_LIST_SIZE - known.size)
+            if known.values or new_ends:
+                lists[name] = _List(start, known, new_ends)
                 position += new_ends[-1] if new_ends else 0
         return lists
 
@@ -137,9 +144,11 @@ def _marked(raw: bytes, lists: dict[str, _List]) -> bytes:
     return b"".join([*pieces, raw[position:]])
 
 
-def _ends_of_objects(raw: bytes, start: int) -> list[int]:
-    """Of the objects that follow in a list. This only finds where they end; the parser judges them."""
-    if raw.startswith(b"]", start):
+def _ends_of_objects(raw: bytes, start: int, room: int) -> list[int]:
+    """Of the objects that follow in a list, if they could be kept. This only finds ends; the parser judges them."""
+    if not _OBJECT_FOLLOWS.match(raw, start):
+        return []
+    if len(raw) - start > _QUICKLY_SCANNED and _parsed_size(raw[start:]) > room:
         return []
     text, ends = str(memoryview(raw)[start:], "latin-1"), [0]
     while gap := _BEFORE_ENTRY.match(text, ends[-1]):
@@ -156,4 +165,4 @@ def _places(size: int) -> Iterator[int]:
 
 
 def _parsed_size(text: bytes | bytearray) -> int:
-    return 3 * len(text) + 150 * (text.count(b",") + text.count(b"[") + text.count(b"{"))
+    return _SIZE_OF_A_BYTE * len(text) + _SIZE_OF_A_VALUE * (text.count(b",") + text.count(b"[") + text.count(b"{"))

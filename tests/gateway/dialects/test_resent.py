@@ -98,3 +98,24 @@ def test_known_entries_cannot_be_moved_past_the_depth_limit():
     bodies.parse(written({"messages": entries}), "t")
     with pytest.raises(exact_json.JsonError, match="nested deeper"):
         bodies.parse(written({"a": {"b": {"c": {"messages": entries}}}}), "t")
+
+
+@pytest.mark.parametrize("entries", [[{}] * 100_000, [{"image": "A" * 6 * 2**20}]], ids=["many", "large"])
+def test_a_list_that_could_never_be_kept_is_read_only_once(monkeypatch, entries):
+    monkeypatch.setattr(resent, "_scan", lambda *_: pytest.fail("its entries were scanned"))
+    assert ResentBodies(200).parse(written({"messages": entries}), "t") == ({"messages": entries}, {})
+
+
+def test_the_known_part_of_a_list_stays_when_the_rest_is_too_large():
+    bodies, known, rest = ResentBodies(200), [{"content": "x" * 2000}], [{}] * 100_000
+    first, _ = bodies.parse(written({"messages": known}), "t")
+    for _ in range(2):
+        body, _ = bodies.parse(written({"messages": known + rest}), "t")
+        assert body == {"messages": known + rest} and body["messages"][0] is first["messages"][0]
+
+
+def test_the_search_for_lists_ends_soon(monkeypatch):
+    searches, body = [], {"examples": [{"input": [1]}] * 1000}
+    monkeypatch.setattr(resent, "_places", lambda size: searches.append(size) or ())
+    assert ResentBodies(200).parse(written(body), "t") == (body, {})
+    assert len(searches) < 10
