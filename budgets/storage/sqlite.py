@@ -181,7 +181,8 @@ class Database:
         else:
             self._flush(loop)
 
-    def _flush(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _flush(self, loop: asyncio.AbstractEventLoop, apart: bool = False) -> None:
+        """A savepoint copies every page that changes, so writes are kept `apart` only once one has failed."""
         try:
             self._connection.execute("BEGIN IMMEDIATE")
         except sqlite3.Error as error:
@@ -190,10 +191,14 @@ class Database:
         writes, self._queue = self._queue, []
         outcomes: list[tuple[Any, Exception | None]]
         try:
-            outcomes = self._run_all(writes)
+            outcomes = [self._in_savepoint(each) if apart else (each.work(self._connection), None) for each in writes]
             self._connection.execute("COMMIT")
         except Exception as error:
             self._connection.rollback()
+            if len(writes) > 1 and not apart:
+                self._queue = writes
+                self._flush(loop, apart=True)
+                return
             outcomes = [(None, self._explained(error)) for _ in writes]
         for write, (result, failure) in zip(writes, outcomes, strict=True):
             if write.done.cancelled():
@@ -204,18 +209,6 @@ class Database:
                 write.done.set_exception(failure)
         if self._checkpoint_due is None:
             self._checkpoint_due = loop.call_later(_CHECKPOINT_SECONDS, self._start_checkpoint)
-
-    def _run_all(self, writes: list[_Write]) -> list[tuple[Any, Exception | None]]:
-        """A savepoint copies every page that changes, so they are used only once a write has failed."""
-        connection = self._connection
-        try:
-            return [(work(connection), None) for work, _, _ in writes]
-        except Exception:
-            if len(writes) == 1 or not connection.in_transaction:
-                raise
-        connection.rollback()
-        connection.execute("BEGIN IMMEDIATE")
-        return [self._in_savepoint(write) for write in writes]
 
     def _in_savepoint(self, write: _Write) -> tuple[Any, Exception | None]:
         connection = self._connection

@@ -38,6 +38,23 @@ async def test_a_failing_write_leaves_its_neighbours_alone(database):
     assert notes(database) == ["a", "b"]
 
 
+async def test_neighbours_of_a_failing_write_wait_for_a_process_that_takes_the_lock_meanwhile(database):
+    other, begun = sqlite3.connect(database.path, isolation_level=None), []
+
+    def cut_in(statement):
+        if statement.startswith("BEGIN"):
+            begun.append(statement)
+            if len(begun) == 2:
+                other.execute("BEGIN IMMEDIATE")
+                asyncio.get_running_loop().call_soon(other.rollback)
+
+    database.read(lambda db: db.set_trace_callback(cut_in))
+    results = await asyncio.gather(*(note(database, text) for text in ("a", None, "b")), return_exceptions=True)
+    other.close()
+    assert isinstance(results[1], sqlite3.IntegrityError)
+    assert notes(database) == ["a", "b"]
+
+
 async def test_a_write_happens_although_its_caller_is_cancelled(database):
     writing = note(database, "a")
     await asyncio.sleep(0)
