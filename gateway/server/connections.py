@@ -14,7 +14,7 @@ _LOOKS = 4  # in one timeout
 
 
 class BoundedConnection(HttpToolsProtocol):
-    """Ends a connection whose headers never end, or whose client has stopped taking what was written for it."""
+    """Ends a connection that stays idle, whose headers never end, or whose client has stopped reading."""
 
     def __init__(self, *arguments: Any, timeout: float, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -29,6 +29,8 @@ class BoundedConnection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if self.cycle is not None:  # a circle of references would keep the unread body until the next collection
+            self.cycle.scope.pop(RESPOND, None)  # type: ignore[misc]
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
