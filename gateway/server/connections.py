@@ -63,10 +63,12 @@ class BoundedConnection(HttpToolsProtocol):
         cycle = self.cycle
         if request != self._requests or cycle.disconnected or not cycle.keep_alive or self.flow.write_paused:
             return False
+        if cycle.waiting_for_100_continue:  # the body will not come, and the next request would be taken for it
+            cycle.keep_alive = False
+            return False
         cycle.response_started = cycle.response_complete = True
         lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
         self.transport.writelines((STATUS_LINE[status], lines, b"\r\n\r\n", body))
-        cycle.waiting_for_100_continue = False
         cycle.message_event.set()
         self.on_response_complete()
         return True

@@ -102,6 +102,14 @@ def test_pipelined_requests_are_answered_in_order(provider, shared_gateway):
     assert [body["choices"][0]["message"]["content"] for body in bodies] == ["First.", "Second.", "Third."]
 
 
+def test_a_refusal_in_place_of_100_continue_ends_the_connection(shared_gateway):
+    head = POST + b"origin: https://example.com\r\nexpect: 100-continue\r\ncontent-length: 50\r\n\r\n"
+    with connected(shared_gateway(), head) as client:
+        client.settimeout(5)
+        answer = until_closed(client)
+    assert answer.startswith(b"HTTP/1.1 403") and b"connection: close" in answer
+
+
 def test_a_client_that_sent_its_body_slowly_is_still_watched(provider, shared_gateway):
     provider.always(Reply(Gate(), "Never."))
     with connected(shared_gateway(), chat_request()[:-1]) as client:
