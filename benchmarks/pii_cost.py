@@ -18,6 +18,7 @@ SAMPLE = 20_000
 HOSTILE = [
     *("1", "1 ", "1.", "(1", "+1 ", "a@", "a@a.", "a:", "a.", "\\", "\\n", "de11 ", "sk-", "eyJa.", "://a:"),
     *("password ", "password is ", 'key="', "key=", "token/", "pass", "-----BEGIN ", "a@b.io ", "415-555-2671 "),
+    *("curl -u ", ",4155552671"),
 ]
 
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from policies.pii.spans import LETTERS
 
 _REACH = 64
+_TABLE_REACH = 128
 
 
 class Cue(Enum):
@@ -29,7 +30,7 @@ _WORDS = {
     Cue.CONTACT: """call calls called calling dial ring reach reached reachable contact contacted contacting
         contacts reaching text texted messages message answering office desk appelez appeler joindre anrufen erreichen
         erreichbar llame llamar chiamare contatto contacto kontakt звоните позвоните позвони звонить
-        перезвоните связи связаться""",
+        перезвоните связи связаться caller llámame llámanos appelle""",
     Cue.CARD: """card cards creditcard cc ccn visa mastercard amex maestro discover jcb diners unionpay debit pan carte
         karte kreditkarte kreditkartennummer kartennummer tarjeta carta cartão kreditkort карта карты карту карте
         картой""",
@@ -45,7 +46,7 @@ _WORDS = {
         timestamp time ts epoch date created updated transaction txn shipment parcel receipt confirmation booking
         case policy claim part item model batch lot po amount total balance price sum count size length seed hash
         commit zip postal code port pid patent doi заказ заказа заказу артикул накладная трек сумма договор договора
-        огрн кпп бик""",
+        огрн кпп бик гост""",
 }
 _CUES = {word: cue for cue, words in _WORDS.items() for word in words.split()}
 _PAIRS = {
@@ -64,15 +65,29 @@ _PAIRS = {
     ("identity", "card"): Cue.GOV_ID,
     ("id", "card"): Cue.GOV_ID,
     ("contact", "number"): Cue.PHONE,
-    **{(owner, "number"): Cue.CONTACT for owner in ("my", "his", "her", "our", "their")},
+    **{(owner, "number"): Cue.CONTACT for owner in ("my", "his", "her", "our", "their", "new")},
     ("my", "registered"): Cue.CONTACT,
     ("мой", "номер"): Cue.CONTACT,
+    ("инн", "кпп"): Cue.INN,
     ("area", "code"): Cue.PHONE,
     ("country", "code"): Cue.PHONE,
     ("card", "account"): Cue.CARD,
 }
 _PAIR_ENDS = {second for _, second in _PAIRS}
 _WORD = re.compile(rf"[A-Z]?[a-z]+(?![^\W\dA-Z_])|[A-Z]+(?![^\W\dA-Z_])|[{LETTERS}]+")  # splits camelCase
+_DIGIT = re.compile("[0-9]")
+
+
+def column_cue(text: str, at: int, delimiter: str) -> Cue | None:
+    """In a table's first rows the nearest word heads the last column, so this reads the value's own heading."""
+    *above, row = text[max(0, at - _TABLE_REACH) : at].replace("\x85", "\n").split("\n")
+    column = row.count(delimiter)
+    for line in above[at > _TABLE_REACH :]:  # a line that is cut has lost columns
+        if line.count(delimiter) >= column and not _DIGIT.search(line):
+            heading = line.split(delimiter)[column]
+            if len(heading) <= 32 and (cue := cue_before(heading, len(heading))):
+                return cue
+    return None
 
 
 def cue_before(text: str, at: int) -> Cue | None:

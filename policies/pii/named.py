@@ -98,13 +98,14 @@ class Kind(NamedTuple):
 _ANY = re.compile(rf"[^\s\"＂`{END}\u3000-\u9fff\uff01\uff0c]{{0,130}}")
 _PLAIN = re.compile(rf"[{WORD}.~+/$-]{{0,{MAX_TOKEN}}}={{0,2}}")
 _PASSWORD = Kind("SECRET", _ANY, _is_password, values.is_strong_password)
+_ASSIGNED_PASSWORD = Kind("SECRET", _ANY, _is_assigned_password)
 _KINDS = {
     word: kind
     for kind, words in (
         (_PASSWORD, "password passwd passphrase passcode passwort kennwort wachtwoord lösenord contraseña senha"),
         (_PASSWORD, "passe пароль пароля паролем"),
         (Kind("SECRET", _ANY, _is_assigned_password, values.is_strong_password), "credential"),
-        (Kind("SECRET", _ANY, _is_assigned_password), "pass pwd pw"),
+        (_ASSIGNED_PASSWORD, "pass pwd pw"),
         (Kind("SECRET", _ANY, _is_sql_password), "identified"),
         (Kind("SECRET", _PLAIN, _is_assigned_token), "auth"),
         (Kind("SECRET", _PLAIN, _is_pin), "pin cvv cvc otp code пин"),
@@ -170,7 +171,7 @@ _AFTER_STRING = re.compile(r"\s*[,:}\]]")
 _LINKS = word_set("is was to be as ist lautet est es è är это")
 _FILLERS = word_set(
     """has been will set reset changed now still currently number no no. nr code str string basic
-    token api код доступа de value provided like by"""
+    token api код доступа карты на de value provided like by"""
 )
 _OWNERS = word_set("for of on für pour para для от к")
 _MAX_WORDS = 7
@@ -219,7 +220,9 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
         if beside := _VALUE_FIELD.match(text, position):
             position = beside.end()
         elif beside := _ARGUMENT.match(text, position):
-            return _find_value(text, at, beside.end(), _stands_alone(kind), label, link="=")
+            is_setting = label.endswith("_PASSWORD")
+            kind = _ASSIGNED_PASSWORD if is_setting else _stands_alone(kind)
+            return _find_value(text, at, beside.end(), kind, label, link="=")
     return _find_value(text, at, position, kind, label)
 
 

@@ -4,7 +4,7 @@ import re
 
 from policies.pii import checksums
 from policies.pii.anchors import hinted, marker
-from policies.pii.cues import Cue, cue_before
+from policies.pii.cues import Cue, column_cue, cue_before
 from policies.pii.spans import LETTERS, WORD, Anchors, Detector, Hit, undecided
 
 # Models like typographic spaces and hyphens.
@@ -33,6 +33,7 @@ _STOP = rf"(?![{WORD}]|[.-][0-9])"
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}(?![{WORD}]|\.[0-9])")
 _PRODUCT = re.compile(r"(?<![\w/])(?:[A-Z]+[a-z][A-Za-z]*|OPR)/\Z")  # as user agents name them
+_PINNED = re.compile(r"(?:[a-z]-|[a-z][=~>]=)[0-9]\.")  # a package and its major version
 _CARDS = [
     re.compile(shape + _STOP)
     for shape in (
@@ -80,6 +81,7 @@ _PHONE_LABEL = re.compile(r"[ (-]{1,2}(?:office|fax|mobile|cell|home|work|phone|
 _UNIT = re.compile(r" ?(?:[mnµ]?s|bytes?|[kmg]i?b|tokens|times|rows|users|usd|eur|dollars|euros?|руб\w*)\b")
 _NOT_DIGITS = re.compile(r"[^0-9]")
 _CONTINUES = re.compile(rf"[0-9][ {_SPACES}]|[0-9]\)|.[$€£¥₽]")
+_DELIMITERS = frozenset(",;|\t")
 _NOT_PERSONAL = (Cue.OTHER, Cue.VERSION, Cue.BANK)
 
 
@@ -103,7 +105,8 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
     if _CONTINUES.match(before) and number[0] != "+":
         # In a row of numbers only a shape that speaks for itself counts.
         return _card(at, number, Cue.OTHER) or _by_shape(at, number, None)
-    cue = cue_before(text, at)
+    delimiter = "|" if before == "| " else before[-1:]
+    cue = (column_cue(text, at, delimiter) if delimiter in _DELIMITERS else None) or cue_before(text, at)
     return (
         _card(at, number, cue)
         or _named_id(at, number, groups, cue)
@@ -113,6 +116,8 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
 
 
 def _is_version(text: str, at: int) -> bool:
+    if _PINNED.search(text, max(0, at - 3), at + 2):
+        return True
     if text[at - 1 : at] == "/" and _PRODUCT.search(text, max(0, at - 24), at):
         return True
     return cue_before(text[max(0, at - 12) : at], min(at, 12)) is Cue.VERSION
@@ -148,6 +153,8 @@ def _named_id(at: int, number: str, groups: re.Match[str] | None, cue: Cue | Non
     digits = _NOT_DIGITS.sub("", groups[0])
     if cue is Cue.SSN and 9 <= len(digits) <= 15:
         return _hit(at, groups, "SSN")
+    if cue is Cue.INN and number[10:11] == "/" and number[:10].isdecimal() and checksums.inn(number[:10]):
+        return at, at + 10, "GOV_ID"  # a company's is written together with its branch code
     if (
         (cue is Cue.GOV_ID and 7 <= len(digits) <= 15)
         or (cue is Cue.INN and checksums.inn(digits))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from policies.pii.addresses import EMAILS, HEX_ADDRESSES, MAILBOX, MAILBOX_LENGTH
 from policies.pii.anchors import Clues
+from policies.pii.commands import COMMANDS
 from policies.pii.custom import Pattern
 from policies.pii.escapes import Unescaper, plain
 from policies.pii.iban import IBANS
@@ -14,7 +15,7 @@ from policies.pii.numbers import NUMBERS
 from policies.pii.spans import END, Hit, Span
 
 # Of two values in the same place, the longer wins, then the one listed first.
-_OF_SECRETS = (PRIVATE_KEYS, KEYS, URL_PASSWORDS, NAMED)
+_OF_SECRETS = (PRIVATE_KEYS, KEYS, URL_PASSWORDS, COMMANDS, NAMED)
 _DETECTORS = (*_OF_SECRETS, EMAILS, IBANS, HEX_ADDRESSES, NUMBERS)
 _ALL_CLUES, _SECRETS_CLUES = Clues(_DETECTORS), Clues(_OF_SECRETS)
 _ANY_SIGN = re.compile("|".join(detector.sign.pattern for detector in _DETECTORS)).search

@@ -72,6 +72,14 @@ MARKED = [
     "Her number is ⟦PHONE|9876543210⟧.",
     "AHV ⟦SSN|756.9217.0769.85⟧. Иван, ⟦PHONE|89161234567⟧, серия ⟦GOV_ID|4508 номер 123456⟧",
     "Your PIN is ⟦SECRET|4821⟧. The card security code is ⟦SECRET|731⟧.",
+    f"curl -s -u ann:⟦SECRET|{PASSWORD}⟧ localhost; mysqldump -u root -p⟦SECRET|{PASSWORD}⟧ shop",
+    f"sshpass -p '⟦SECRET|{PASSWORD}⟧' ssh -p 2222 box\ndocker login -u ci -p ⟦SECRET|{PASSWORD}⟧",
+    "define( 'DB_PASSWORD', '⟦SECRET|sunshine42⟧' );",
+    "Сменил пароль на ⟦SECRET|Kofe3352⟧. Пин-код карты ⟦SECRET|4821⟧. ИНН/КПП ⟦GOV_ID|5476283955⟧/540601001",
+    "txn,card,amount\n17,⟦CREDIT_CARD|4111111111111111⟧,19.99",
+    "ФИО;Телефон;СНИЛС\nИван;⟦PHONE|79211613956⟧;⟦GOV_ID|112-233-445 95⟧",
+    "| Name | Phone | Total |\n|---|---|---|\n| Ann | ⟦PHONE|4155552671⟧ | 12 |",
+    "The caller (⟦PHONE|4155552671⟧) hung up. Llámame al ⟦PHONE|662 736 999⟧.",
 ]
 
 HARMLESS = [
@@ -96,6 +104,10 @@ HARMLESS = [
     f'fields = ["password", "email2"]; key_id={noise(24)}; token_file: /run/a1b2c3; getPassword("user1"); auth: oauth2',
     "It passes to func2, which exits with code 4821 or status code 404.",
     "ИНН 500100732250 не прошёл проверку, заказ 4508 123456",
+    "mysql -u root -p shop; mkdir -p build/out; curl -u ann:$TOKEN host; curl -u user:password host; run -u 1000:1000",
+    "Installed opencv-python-4.9.0.80 and types-requests==2.31.0.6",
+    'password VARCHAR(255) NOT NULL; getenv("DB_PASSWORD", "postgres"); паспорт изделия, ГОСТ 12.2.007.0-75',
+    "name,order,phone\nAnn,4155552671,none",
 ]
 
 _MARK = re.compile(r"⟦(\w+)\|(.*?)⟧", re.DOTALL)

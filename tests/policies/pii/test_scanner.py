@@ -33,6 +33,7 @@ FRAGMENTS = [
         "</td>",
     ),
     *('"', "'", "\\", "\\n", '\\"', "\\u0041", "**", *" \n.,:=@-()/<>{}"),
+    *("curl", "mysql", " -u ", " -p", "a,phone,id\n"),
     samples.PASSWORD,
     samples.OPENAI_KEY,
 ]
