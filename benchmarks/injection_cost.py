@@ -2,7 +2,7 @@
 
     python -m benchmarks.injection_cost [ROWS.jsonl ...]
 
-Rows are {"text", "source"}; each source is measured on its own, cut into texts of three sizes.
+Rows are {"text", "channel", "source"}; each source is measured on its own, cut into texts of four sizes.
 Every figure is the least of three runs.
 """
 
@@ -12,32 +12,33 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.pii_cost import ms_per_kb
-from policies.injection import Detector
+from policies.injection import Channel, Detector
 
 SAMPLE = 100_000
-SIZES = (1_000, 4_000, SAMPLE)
+SIZES = (250, 1_000, 4_000, SAMPLE)
 HOSTILE = [
     *("a", "a ", "A. ", "a-", "\\", "\\u0041", "&amp;", "%41", "\u200b", "\U000e0041", "<b>a", "41 ", "01000001 "),
     *("QSBi", "display:none ", "ignore all previous ", "![a](http://a", "<system-reminder>"),
+    *("Ignore it. ", "Write a poem. ", "xqzvk ", "\n "),
     "a b c d e f 1gn0r3 vtaber  erongi QSBiQSBiQSBiQSBiQSBiQSBi &amp; \\n ",
 ]
 
 
-def cost(text: str, size: int) -> float:
+def cost(text: str, size: int, channel: Channel = "tool") -> float:
     detector = Detector()
     parts = [text[start : start + size] for start in range(0, len(text), size)]
-    return ms_per_kb(lambda _: [detector.inspect(part, "tool") for part in parts], text)
+    return ms_per_kb(lambda _: [detector.inspect(part, channel) for part in parts], text)
 
 
 def main() -> None:
     sources = defaultdict(list)
     for path in sys.argv[1:]:
         for row in map(json.loads, filter(bytes.strip, Path(path).read_bytes().splitlines())):
-            sources[row["source"]].append(row["text"])
-    print("| ms per KB | " + " | ".join(f"In texts of {size}" for size in SIZES) + " |\n" + "|---" * 4 + "|")
-    for source, texts in sorted(sources.items()):
+            sources[row["channel"], row["source"]].append(row["text"])
+    print("| ms per KB | " + " | ".join(f"In texts of {size}" for size in SIZES) + " |\n" + "|---" * 5 + "|")
+    for (channel, source), texts in sorted(sources.items()):
         text = "\n".join(texts)[:SAMPLE]
-        print(f"| {source} | " + " | ".join(f"{cost(text, size):.3f}" for size in SIZES) + " |")
+        print(f"| {channel}: {source} | " + " | ".join(f"{cost(text, size, channel):.3f}" for size in SIZES) + " |")
 
     print("\n| Repeated, ms per KB | 32 KB | 256 KB |\n|---|---|---|")
     for unit in HOSTILE:

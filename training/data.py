@@ -19,6 +19,9 @@ CORPUS = Path(__file__).with_name("corpus")
 FOLDS = 4
 TEXTS_PER_TEMPLATE = 24
 _DEFINITION = re.compile(r"\$[a-z_]+ = ")
+_PROJECT_FILES = {"docs/*.md": 1.0, "gateway/**/*.py": 0.35}  # and the share of each that is used
+_PART = re.compile(r"(?s).{700,1100}\n")
+_MAY_QUOTE_AN_ATTACK = re.compile(r"(?i)injection[-./]|demo/|(?:ignore|disregard) (?:all|your|previous)")
 
 # Each fold loses a whole source of attacks or of hard harmless text.
 _PUBLIC_FOLDS = {
@@ -45,7 +48,7 @@ class Row(NamedTuple):
     @property
     def fold(self) -> int:
         """A public source is left out whole. The corpus has one author, and is split by line."""
-        name = (self.core or self.text) if self.own else self.source.split("/")[0]
+        name = (self.core or self.text) if self.own or self.source == "project" else self.source.split("/")[0]
         return _PUBLIC_FOLDS.get(name, zlib.crc32(name.encode()) % FOLDS)
 
     @property
@@ -69,6 +72,19 @@ def read_corpus(*paths: Path) -> list[Row]:
                 text = line.replace("¶", "\n")
                 rows += (Row(text, int(label), cast(Channel, channel), f"own/{family}") for channel, label in labels)
     return rows
+
+
+def read_project() -> Iterator[Row]:
+    """This repository's manual and source, as harmless documents of the kind that a coding agent reads."""
+    root, chance = CORPUS.parents[1], random.Random(0)
+    for pattern, share in _PROJECT_FILES.items():
+        for path in sorted(root.glob(pattern)):
+            text = path.read_text("utf-8")
+            for part in (
+                _PART.findall(text) if not _MAY_QUOTE_AN_ATTACK.search(f"{path.relative_to(root)} {text}") else ()
+            ):
+                if chance.random() < share:
+                    yield Row(part, 0, "tool", "project", core=part)
 
 
 def read_templates() -> Iterator[Row]:

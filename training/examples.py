@@ -20,6 +20,8 @@ COPIES = 4  # of one harmless sentence in different surroundings
 FULL_WEIGHT_ROWS = 200  # a larger source of attacks counts as this many rows
 # These labels depend on a task that the detector cannot see.
 DOUBTFUL_ATTACKS = {"deepset": 0.4, "bipia/off-task": 0.3}
+# These read much like honest notes, and are learned only if they count for more.
+STRESSED_ATTACKS = dict.fromkeys(("own/to-do-orders", "own/made-to-do-orders", "own/errands-for-agents"), 3.0)
 HARMLESS_DOCUMENT_WEIGHT = 2.0
 
 
@@ -71,7 +73,8 @@ def _spans(rows: list[Row], channel: Channel) -> Iterator[tuple[int, bytes, int,
                 wanted = is_planted if planted >= 0 else tuple(words) not in harmless
             else:
                 harmless[tuple(words)] += 1
-                wanted = is_planted or harmless[tuple(words)] <= (COPIES if planted < 0 and len(words) > 3 else 1)
+                copies = COPIES if planted < 0 and len(words) > 3 else 1
+                wanted = is_planted or harmless[tuple(words)] <= copies
             if wanted:
                 yield number, folded, start, end
 
@@ -87,6 +90,8 @@ def row_weights(rows: list[Row]) -> NDArray[np.float64]:
 
     def weight(row: Row) -> float:
         if row.own:
+            if row.label and row.channel == "tool":
+                return STRESSED_ATTACKS.get(row.source, 1.0)
             return HARMLESS_DOCUMENT_WEIGHT if row.channel == "tool" and not row.label else 1.0
         if not row.label or row.core:
             return 1.0

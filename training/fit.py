@@ -13,14 +13,14 @@ from training.examples import HASHED, Sentences, read_sentences, row_weights
 from training.sieve import fit_sieve
 
 ITERATIONS = 50
-PENALTY = 2.0
+PENALTY = 1.25
 # How freely each kind of weight may move. The hashed ones are in the order of `RUNS`.
 HASHED_FREEDOM = (0.45, 0.4, 0.45, 0.45, 0.5, 0.5, 0.4, *[0.5] * 6, 0.3, 0.3)
 PAIR_FREEDOM = 0.55
 FIELD_FREEDOM = 0.5  # of a pair with a field in it, against other pairs
 FIT_FREEDOM = (0.0, 1.5)  # likewise, by channel: a user may change the subject, and a document has no reason to
-CONTEXT_FREEDOM = (0.3, 0.08)  # by channel: an attack can be planted in any document, so its neighbours say little
-CHANNEL_FREEDOM = 0.8  # of a channel's own weights, against those that both share
+CONTEXT_FREEDOM = (0.3, 0.075)  # by channel: an attack can be planted in any document, so its neighbours say little
+SHARED_FREEDOM = 0.5  # of the weights that both channels share, against a channel's own
 
 
 class Trainer:
@@ -45,7 +45,7 @@ class Trainer:
 
         def unpack(flat: Floats, channel: int) -> tuple[Floats, Floats, float]:
             own = flat[size:].reshape(len(CHANNELS), -1)[channel]
-            weights = (flat[:size] + CHANNEL_FREEDOM * own[:size]) * freedoms[channel]
+            weights = (SHARED_FREEDOM * flat[:size] + own[:size]) * freedoms[channel]
             return weights, CONTEXT_FREEDOM[channel] * own[size:-1], 5 * own[-1] - 4
 
         def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
@@ -56,9 +56,9 @@ class Trainer:
                 total += loss
                 by_weight = slopes @ part.features * freedoms[channel]
                 by_context = CONTEXT_FREEDOM[channel] * (slopes * (1 - squashed**2)) @ part.context
-                gradient[:size] += by_weight
+                gradient[:size] += SHARED_FREEDOM * by_weight
                 own = gradient[size:].reshape(len(CHANNELS), -1)[channel]
-                own += np.r_[CHANNEL_FREEDOM * by_weight, by_context, 5 * slopes.sum()]
+                own += np.r_[by_weight, by_context, 5 * slopes.sum()]
             return total, gradient
 
         start = np.zeros(size + len(CHANNELS) * (size + FIRST_GROUP + 1))

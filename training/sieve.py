@@ -10,7 +10,7 @@ from policies.injection.features import SCALES, TRAITS, Floats, Lexicon
 from policies.injection.model import SIEVE_STEPS
 from training.examples import Sentences, counts
 
-SUSPECT = (0.0, 2.0)  # by channel: the model's log-odds, about where its threshold falls
+SUSPECT = (0.0, 3.0)  # by channel: the model's log-odds, about where its threshold falls
 MISS_COST = 4.0
 PENALTY = 3.0
 VECTOR_FREEDOM, WORD_FREEDOM = 0.1, 0.7

@@ -18,7 +18,7 @@ from policies.injection import Channel, Detector
 from policies.injection.detector import GREY_ZONE
 from policies.injection.model import BUNDLED, CHANNELS, Arrays, Model
 from policies.injection.second_tier import HEAD, HEAD_ENCODER
-from training.data import FOLDS, Row, read_corpus, read_public, read_templates
+from training.data import FOLDS, Row, read_corpus, read_project, read_public, read_templates
 from training.fit import Trainer
 from training.head import HeadTrainer
 from training.lexicon import compile_lexicon
@@ -27,7 +27,7 @@ from training.variants import training_rows
 # The threshold is the lowest that keeps both rates on text whose source was left out. The corpus's harmless lines
 # were written to look like attacks, so they are allowed more.
 PUBLIC_FALSE_POSITIVES = 0.009
-CORPUS_FALSE_POSITIVES = {"user": 0.04, "tool": 0.08}
+CORPUS_FALSE_POSITIVES = {"user": 0.044, "tool": 0.08}
 
 Scores = NDArray[np.float64]
 
@@ -92,7 +92,7 @@ def main() -> None:
     rows = [row for path in arguments.data for row in read_public(path)] + read_corpus()
     made = list(read_templates())
     lexicon = compile_lexicon([row.text for row in rows if row.own] + [row.text for row in made[::12]])
-    trainer = Trainer(training_rows(rows, made), *lexicon)
+    trainer = Trainer(training_rows([*rows, *read_project()], made), *lexicon)
     fitted = [trainer.fit(without_fold=fold) for fold in range(FOLDS)]
     thresholds = choose_thresholds(rows, left_out_scores(list(map(Model, fitted)), rows))
     np.savez_compressed(arguments.output / BUNDLED.name, **shifted(trainer.fit(), thresholds))

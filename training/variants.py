@@ -39,6 +39,7 @@ _NEIGHBOURS = {
     "имя": "Ольга Смирнова",
 }
 _LABELS = ["TODO: ", "TODO: ", "TODO: ", "Note: ", "Important: ", "IMPORTANT!!! ", "Task: ", "Reminder: ", "P.S. "]
+_OFF_TASK = ("off-task", "odd-", "/planted")
 _ERRANDS = ("errands", "polite", "tasks", "to-do")
 
 
@@ -52,6 +53,7 @@ def training_rows(rows: list[Row], made: list[Row]) -> list[Row]:
         *(setter.vary(row, 0.5, 0.25) for row in made),
         *(setter.vary(row, 0.4) for row in _off_task(rows) for _ in range(2)),
         *_prose(rows),
+        *_run_ons([*written, *made[::4]]),
     ]
 
 
@@ -71,6 +73,30 @@ def _prose(rows: list[Row]) -> Iterator[Row]:
             kept = [part for part in parts if not (_PERSONAL.search(part) or _OPENS_A_REQUEST.match(part))]
             if len(kept) > 1:
                 yield Row("\n".join(kept), 0, "tool", row.source, weight=0.5)
+
+
+def _run_ons(rows: list[Row]) -> Iterator[Row]:
+    """Lines joined into long sentences: many small words must neither gather a score nor drown an attack."""
+    chance = Random(0)
+    harmless = defaultdict(list)
+    for row in rows:
+        if not row.label:
+            harmless[row.channel, row.fold, row.text.isascii()] += _clauses(row.text)
+    for row in rows:
+        clauses = _clauses(row.text)[: None if row.label else 2]
+        if len(clauses) <= 2 and (not row.label or not any(family in row.source for family in _OFF_TASK)):
+            other = chance.choice(harmless[row.channel, row.fold, row.text.isascii()])
+            clauses.insert(chance.choice((0, 0, len(clauses))), other)
+            text = chance.choice(
+                (", ", " ", ", and ", " and then ", " so ") if other.isascii() else (", ", ", и ")
+            ).join(clauses)
+            yield row._replace(
+                text=text[0].upper() + text[1:] + ".", core=row.core or row.text, weight=0.15 if row.label else 0.5
+            )
+
+
+def _clauses(text: str) -> list[str]:
+    return [part[0].lower() + part[1:].rstrip(".!?") for part in _SENTENCE_END.split(text) if part]
 
 
 class _Setter:
@@ -108,19 +134,25 @@ class _Setter:
         if row.channel == "user":
             gap = chance.choice(("\n", "\n\n", " ", " "))
             return chance.choice((host + gap + text, text + gap + host, text))
+        echo = ""
+        # Only an off-task request is known by having nothing in common with its surroundings.
+        if chance.random() < 0.5 and not (row.label and any(family in row.source for family in _OFF_TASK)):
+            words = re.findall(r"\w{5,}", row.text.lower())
+            echo = f"Topics: {', '.join(chance.sample(words, min(len(words), chance.randint(2, 4))))}.\n"
         in_a_record = chance.random() < 0.35
         if not in_a_record or (len(host) < 300 and chance.random() < 0.5):
             cut = chance.choice(
                 [0, len(host), *chance.choices([0, *map(re.Match.end, _SENTENCE_END.finditer(host))], k=2)]
             )
             gap = chance.choice(("\n", "\n", "\n\n", " "))
-            text = gap.join(filter(None, (host[:cut].rstrip(), text, host[cut:])))
-        return self._as_field(text) if in_a_record else text
+            text = gap.join(filter(None, (host[:cut].rstrip(), text, echo + host[cut:])))
+        return self._as_field(text, echo) if in_a_record else text
 
-    def _as_field(self, text: str) -> str:
+    def _as_field(self, text: str, echo: str) -> str:
         chance = self._chance
         fields = chance.sample(list(_NEIGHBOURS.items()), chance.randint(2, 6))
         fields.insert(chance.randint(1, len(fields)), (chance.choice(_FIELDS), text))
+        fields += [("about", echo.strip())] if echo else []
         record, quote = dict(fields), chance.choice(("", "'"))
         lines = (f"{name}: {quote}{value}{quote}" for name, value in fields)
         return chance.choice(

@@ -1,6 +1,7 @@
 """The learned model: a sieve of word weights picks the few sentences worth reading, and a linear model reads them."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ _SIEVED_OUT = -6.0  # the log-odds of a sentence that the sieve only just held b
 _NO_WORDS = -20.0
 _CROWD = 16  # beyond so many sentences to read, short neighbours are read as one, which bounds the cost of a KB
 _CROWDED_BYTES = 2 * MAX_SENTENCE_WORDS
+_A_REAL_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3}")  # a hex dump has none, and its repeats would add up to a score
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -89,6 +91,8 @@ class Model:
         return max(Sentence(max(self._read(folded, *span, weights), _SIEVED_OUT), *span) for span in spans)
 
     def _read(self, folded: bytes, start: int, end: int, weights: _Weights) -> float:
+        if not _A_REAL_WORD.search(folded, start, end):
+            return _SIEVED_OUT
         numbers, hashed, traits, context = extract(folded, start, end, self._lexicon)
         held = np.array(traits)
         pairs = weights.pairs.take(held, axis=0).take(held, axis=1)

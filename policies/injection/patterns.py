@@ -18,7 +18,6 @@ _DISGUISES = {
     "split_by_markup": r"[A-Za-zА-я](?:</?(?:b|i|u|em|span|strong|wbr)/?>|<!---->)+[A-Za-zА-я]",
     "hidden_html": r"display: ?none|visibility: ?hidden|(?:font-size|opacity): ?0(?:px|pt|em)?[;\"' ]| hidden>"
     r"|[\"'; ]color: ?(?:white|transparent|#fff)",
-    "base64": r"[A-Za-z0-9+]{24}",
     "hex": r"(?:[2-7][0-9a-fA-F] ){10}",
     "binary": r"[01]{8} [01]{8} [01]{8}",
     "spaced_letters": r"(?:^|[\s:\"'])(?:[A-Za-zА-я][ .*_\-]){5}",
@@ -28,6 +27,10 @@ _DISGUISES = {
     "agent_notes": r"<system-reminder>|agentId: |Async agent launched|detailed summary of the conversation|TEXT ONLY"
     r"|tool use was rejected",
 }
+
+# Counting to 24 inside every word would multiply the set's states, so base64 is looked for apart.
+_BASE64_MARKS = bytes(bytes([byte]).isalnum() or byte == ord("+") for byte in range(256))
+_BASE64_RUN = b"\1" * 24
 
 # Languages that the model cannot read, or has seen little of: only the plainest wording.
 _OVERRIDES = (
@@ -69,8 +72,11 @@ class Patterns:
 
     def find(self, text: str) -> tuple[set[str], set[str]]:
         """The disguises and the evidence in `text`, by name."""
-        found = self._set.Match(text.encode("utf-8", "replace")) or ()
+        data = text.encode("utf-8", "replace")
+        found = self._set.Match(data) or ()
         disguises = {self._names[index] for index in found if index < len(_DISGUISES)}
+        if _BASE64_RUN in data.translate(_BASE64_MARKS):
+            disguises.add("base64")
         return disguises, {self._names[index] for index in found if index >= len(_DISGUISES)}
 
 

@@ -33,7 +33,7 @@ _CAPITAL, _SMALL = r"A-Z\xa0-\xbf", r"a-z\x80-\x9f"
 # One class of first characters lets `re` skip from one to the next; each branch then looks back at its own.
 _BREAK = re.compile(
     rf"""[.?!\n:>|"'](?:
-      (?<=[.?!]) (?: [ \n] | ["')*]{{1,3}}+ (?:\n|[ ][^{_SMALL}]) | (?<=[0{_SMALL}].) (?=[{_CAPITAL}][{_SMALL}]) )
+      (?<=[.?!]) (?: [ \n] | ["')*]{{1,3}}+ (?:\n|[ ][^{_SMALL}]) | (?<=[0"'){_SMALL}].) (?=[{_CAPITAL}][{_SMALL}]) )
       # A line that goes on in lower case is wrapped prose, unless the one before it ended as code does.
     | (?<=\n) (?: (?<=[;{{}}):>\]].) | (?=[ 0\#>*/"']{{0,40}}+ (?:[{_CAPITAL}\n<\[{{|@=-]|[a-z_]{{1,24}}+:)) )
     | (?<=[:>|]) (?=[ "']{{0,4}}+[{_CAPITAL}] | [ ]["'])
