@@ -2,8 +2,8 @@
 
     python -m training.train injection.jsonl [more.jsonl ...]
 
-Rows are `{"text", "label": 0|1, "channel": "user"|"tool", "source"}`. Needs the `dev` extra, and downloads the
-second tier's encoder.
+Rows are `{"text", "label": 0|1, "channel": "user"|"tool", "source"}`. Needs the `dev` extra and
+training/requirements.txt, and downloads two encoders.
 """
 
 import argparse
