@@ -12,8 +12,6 @@ Snapshot = dict[str, Any]
 PREFIX = "journal:1:"
 """The format's version is in every name, so replicas of two versions never misread each other's data."""
 
-_compressor = zstandard.ZstdCompressor(level=-1)
-
 
 class Brief(NamedTuple):
     """Enough of a step to list, filter and sum up runs without reading their snapshots."""
@@ -107,7 +105,7 @@ def encode(value: Any) -> bytes:
 
 
 def pack(lines: list[bytes]) -> bytes:
-    return _compressor.compress(b"\n".join(lines))
+    return zstandard.compress(b"\n".join(lines), level=-1)  # a shared compressor crashes when two threads use it
 
 
 def unpack(packed: bytes | None) -> list[bytes]:
