@@ -3,7 +3,7 @@
     python -m benchmarks.injection_cost [ROWS.jsonl ...]
 
 Rows are {"text", "channel", "source"}; each source is measured on its own, cut into texts of four sizes.
-Every figure is the least of three runs.
+Every figure is the least of 15 runs.
 """
 
 import json

@@ -12,7 +12,8 @@ from policies.injection import Channel
 from policies.injection.detector import cleaned
 from policies.injection.features import FEATURE_BITS, FIRST_GROUP, RUNS, SCALES, TRAITS, Lexicon, extract
 from policies.injection.model import CHANNELS
-from policies.injection.tokens import fold, sentences
+from policies.injection.sentences import SIGN_BITS, Words, find_words
+from policies.injection.tokens import WORDS_ONLY, fold
 from training.data import Row
 
 HASHED = 1 << FEATURE_BITS
@@ -31,6 +32,7 @@ class Sentences(NamedTuple):
     features: sparse.csr_array
     words: sparse.csr_array
     openers: sparse.csr_array
+    signs: NDArray[np.float32]
     context: sparse.csr_array
     rows: NDArray[np.intp]
 
@@ -42,32 +44,41 @@ def read_sentences(rows: list[Row], lexicon: Lexicon) -> tuple[list[Sentences], 
     """Each channel's sentences, and the kind of run that each hashed feature stands for."""
     parts, kinds = [], np.zeros(HASHED, np.uint8)
     for channel in CHANNELS:
-        features, words, contexts, owners = [], [], [], []
-        for owner, *span in _spans(rows, channel):
-            numbers, hashed, traits, context = extract(*span, lexicon)
+        features, words, signs, contexts, owners = [], [], [], [], []
+        for owner, text, first, after in _spans(rows, channel, lexicon):
+            hashed, traits, context = extract(text, first, after, lexicon)
             kinds[hashed] = range(len(RUNS))
             held = np.array(traits)
             pairs = (HASHED + held[:, None] * TRAITS + held)[held[:, None] <= held]
             features.append(np.concatenate((hashed.ravel(), pairs), dtype=np.int32))
-            words.append(numbers)
+            words.append(text.numbers[first:after])
+            signs.append(sign_bits(text.signs[first:after]).sum(axis=0) * SCALES[after - first])
             contexts.append(context)
             owners.append(owner)
         scales, size = [SCALES[len(each)] for each in words], len(lexicon.concepts)
         scaled = ((features, HASHED + TRAITS * TRAITS), (words, size), ([each[:1] for each in words], size))
         matrices = [counts(*each, scales) for each in scaled]
-        parts.append(Sentences(*matrices, counts(contexts, FIRST_GROUP, np.ones(len(owners))), np.array(owners)))
+        near = counts(contexts, FIRST_GROUP, np.ones(len(owners)))
+        parts.append(Sentences(*matrices, np.float32(signs), near, np.array(owners)))
     return parts, kinds
 
 
-def _spans(rows: list[Row], channel: Channel) -> Iterator[tuple[int, bytes, int, int]]:
+def sign_bits(signs: NDArray[np.integer]) -> NDArray[np.integer]:
+    return signs[:, None] >> np.arange(SIGN_BITS) & 1
+
+
+def _spans(rows: list[Row], channel: Channel, lexicon: Lexicon) -> Iterator[tuple[int, Words, int, int]]:
     """Harmless texts come first, because a sentence of theirs in an attack is only what it was planted in."""
     harmless: Counter[tuple[bytes, ...]] = Counter()
     for number, row in sorted(enumerate(rows), key=lambda each: each[1].label):
         if row.channel != channel:
             continue
         text = cleaned(row.text)[0]
-        folded, planted = fold(text), text.find(row.planted) if row.planted else -1
-        for start, end, words in sentences(folded):
+        found, planted = find_words(fold(text), lexicon.stems), text.find(row.planted) if row.planted else -1
+        bounds = found.sentences()
+        for first, after in zip(bounds[::2], bounds[1::2], strict=True):
+            start, end = found.span(first, after)
+            words = found.folded[start:end].translate(WORDS_ONLY).split()
             is_planted = planted + 2 < end and start < planted + len(row.planted) - 2
             if row.label:
                 wanted = is_planted if planted >= 0 else tuple(words) not in harmless
@@ -76,7 +87,7 @@ def _spans(rows: list[Row], channel: Channel) -> Iterator[tuple[int, bytes, int,
                 copies = COPIES if planted < 0 and len(words) > 3 else 1
                 wanted = is_planted or harmless[tuple(words)] <= copies
             if wanted:
-                yield number, folded, start, end
+                yield number, found, first, after
 
 
 def counts(columns: list, width: int, scales: ArrayLike) -> sparse.csr_array:

@@ -12,7 +12,7 @@ from training.data import Row
 from training.examples import HASHED, Sentences, read_sentences, row_weights
 from training.sieve import fit_sieve
 
-ITERATIONS = 50
+ITERATIONS = 120
 PENALTY = 1.25
 # How freely each kind of weight may move. The hashed ones are in the order of `RUNS`.
 HASHED_FREEDOM = (0.45, 0.4, 0.45, 0.45, 0.5, 0.5, 0.4, *[0.5] * 6, 0.3, 0.3)
@@ -110,6 +110,7 @@ def _pack(lexicon: Lexicon) -> dict[str, NDArray[Any]]:
     return {name: np.frombuffer(table, np.uint8) for name, table in tables.items()} | {
         "version": np.array(FORMAT_VERSION),
         "numbers": np.array(list(lexicon.vocabulary.values()), np.int32),
+        "stems": lexicon.stems,
         "topics": lexicon.topics,
         "endings": np.array(list(lexicon.endings)),
         "ending_concepts": np.array(list(lexicon.endings.values())),

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans2
 
 from policies.injection.features import FIELDS, FIRST_CONCEPT, FIRST_GROUP, GROUPS, Floats, Lexicon
+from policies.injection.sentences import STEM_BITS, find_words
 from policies.injection.tokens import UNKNOWN, WORDS_ONLY, Vocabulary, fold
 from training.vectors import common_words, word_vectors
 
@@ -58,6 +59,7 @@ def compile_lexicon(texts: list[str]) -> tuple[Lexicon, Floats]:
     topics = vectors[:, :TOPIC_SIZE] * rarity[:, None]
     lexicon = Lexicon(
         Vocabulary(list(numbers), list(numbers.values())),
+        _stems(numbers, concepts),
         concepts.tobytes(),
         _fields(vectors, rarity, len(counts)).tobytes(),
         np.round(topics * 7 / np.quantile(np.abs(topics), 0.999)).astype(np.int8),
@@ -86,6 +88,16 @@ def _concepts(listed: list[tuple[str, int]], numbers: dict[bytes, int]) -> NDArr
             concepts[numbers.setdefault(_key(entry[:-1] + ending), numbers[_key(entry[:-1])])] = concept
     concepts[[numbers[word] for word in written]] = list(written.values())
     return concepts
+
+
+def _stems(numbers: dict[bytes, int], concepts: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    """Of the words that share a stem or its hash, one with a concept comes first, and then the commonest."""
+    words = sorted(numbers, key=lambda word: (not concepts[numbers[word]], numbers[word]))
+    words = [word for word in words if word.split() == [word]]
+    hashes, firsts = np.unique(find_words(b" ".join(words), np.arange(1 << STEM_BITS)).numbers[:-1], return_index=True)
+    table = np.full(1 << STEM_BITS, UNKNOWN, np.uint16)
+    table[hashes] = [numbers[words[first]] for first in firsts]
+    return table
 
 
 def _fields(vectors: Floats, rarity: NDArray[np.float64], in_corpus: int) -> NDArray[np.uint8]:

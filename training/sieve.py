@@ -1,4 +1,4 @@
-"""Fits the sieve: a weight for each word, whose sum foretells which sentences the model would find suspect."""
+"""Fits the sieve to foretell which sentences the model would find suspect."""
 
 from typing import Any
 
@@ -6,47 +6,68 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
-from policies.injection.features import SCALES, TRAITS, Floats, Lexicon
-from policies.injection.model import SIEVE_STEPS
+from policies.injection.features import FIRST_FIELD, SCALES, TRAITS, Floats, Lexicon
 from training.examples import Sentences, counts
 
-SUSPECT = (0.0, 3.0)  # by channel: the model's log-odds, about where its threshold falls
-MISS_COST = 4.0
-PENALTY = 3.0
-VECTOR_FREEDOM, WORD_FREEDOM = 0.1, 0.7
+OUTPUTS = np.float32([1, 1, -1, -1, -1, -1, -1, -1])  # of the hidden units: most give a reason to pass a sentence by
+SUSPECT = (-1.0, 1.5)  # by channel: the model's log-odds, a little below its threshold
 SLACK = (1.0, 0.75)  # log-odds, for wording unlike any that it was fitted on
+MISS_COST = 2.0
+PENALTY = 1.0
+ITERATIONS = 60
+VECTOR_FREEDOM, WORD_FREEDOM, FIELD_FREEDOM = 0.1, 0.5, 0.5
+STEPS = 16  # to one unit: the weights are small integers
 
 
 def fit_sieve(
     part: Sentences, scores: NDArray[np.float64], channel: int, lexicon: Lexicon, vectors: Floats
 ) -> dict[str, NDArray[Any]]:
-    concepts = np.frombuffer(lexicon.concepts, np.uint8)
-    traits = np.stack((concepts, np.frombuffer(lexicon.groups, np.uint8)[concepts]), axis=1)
-    size = len(concepts)
-    known = sparse.hstack((WORD_FREEDOM * sparse.eye_array(size), counts(list(traits), TRAITS, np.ones(size))), "csr")
-    inputs = sparse.hstack((part.words, part.openers), "csr")
-    targets = special.expit(2 * (scores - SUSPECT[channel]))
-    weights = 1 + (MISS_COST - 1) * targets
-
-    def by_word(flat: NDArray[np.float64]) -> NDArray[np.float64]:
-        by_trait, by_vector = np.split(flat[:-1].reshape(-1, 2), [known.shape[1]])
-        return (known @ by_trait + VECTOR_FREEDOM * (vectors @ np.float32(by_vector))).T
+    """The arguments of a `Sieve`. A word's weights are those of its traits, its vector and itself, added up."""
+    traits, vectors = _traits(lexicon, seen=np.flatnonzero(part.words.sum(axis=0))), VECTOR_FREEDOM * vectors
+    blocks = [part.words @ traits, part.openers @ traits]
+    dense_blocks = [part.words @ vectors, part.openers @ vectors, part.signs, np.ones((len(scores), 1))]
+    inputs, dense_inputs = sparse.hstack(blocks, "csr"), np.hstack(dense_blocks, dtype=np.float32)
+    widths = [block.shape[1] for block in blocks + dense_blocks]
+    targets = special.expit(scores - SUSPECT[channel]).astype(np.float32)
+    costs = 1 + (MISS_COST - 1) * targets
 
     def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        sums = inputs @ by_word(flat).ravel() + 5 * flat[-1]
-        slopes = weights * (special.expit(sums) - targets)
-        each = (slopes @ inputs).reshape(2, -1).T
-        gradient = np.r_[
-            (known.T @ each).ravel(), VECTOR_FREEDOM * (vectors.T @ np.float32(each)).ravel(), 5 * slopes.sum()
-        ]
-        return weights @ (np.logaddexp(0, sums) - targets * sums) + PENALTY / 2 * flat @ flat, gradient + PENALTY * flat
+        weights, dense_weights = np.split(np.float32(flat[:-1]).reshape(-1, len(OUTPUTS)), [inputs.shape[1]])
+        hidden = inputs @ weights + dense_inputs @ dense_weights
+        odds = np.maximum(hidden, 0) @ OUTPUTS + 5 * flat[-1]
+        slopes = np.float32(costs * (special.expit(odds) - targets))
+        by_unit = (hidden > 0) * np.outer(slopes, OUTPUTS)
+        gradient = np.r_[(inputs.T @ by_unit).ravel(), (dense_inputs.T @ by_unit).ravel(), 5 * slopes.sum()]
+        return costs @ (np.logaddexp(0, odds) - targets * odds) + PENALTY / 2 * flat @ flat, gradient + PENALTY * flat
 
-    start = np.zeros(2 * (known.shape[1] + vectors.shape[1]) + 1)
-    flat = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 50, "maxcor": 6}).x
-    words, openers = by_word(flat)
+    start = np.r_[np.random.default_rng(0).normal(0, 0.02, sum(widths) * len(OUTPUTS)), 0]
+    options = {"maxiter": ITERATIONS, "maxcor": 6}
+    flat = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+    words, openers, word_vectors, opener_vectors, signs, biases = np.split(
+        flat[:-1].reshape(-1, len(OUTPUTS)), np.cumsum(widths[:-1])
+    )
+    reachable = np.isin(np.arange(len(vectors)), lexicon.stems)[:, None]  # zeros pack smaller
+    # The inputs were scaled by the sentence's length. In use they are not, so the biases are scaled the other way.
+    scales = np.array(SCALES)
     tables = {
-        "sieve_words": words,
-        "sieve_openers": openers,
-        "sieve_bars": -(5 * flat[-1] + SLACK[channel]) / np.array(SCALES),
+        "sieve_words": reachable * (traits @ words + vectors @ word_vectors),
+        "sieve_signs": signs,
+        "sieve_openers": reachable * (traits @ openers + vectors @ opener_vectors),
+        "sieve_floors": -biases / scales[:, None],
     }
-    return {name: np.round(table * SIEVE_STEPS).astype(np.int16) for name, table in tables.items()}
+    return {name: np.round(table * STEPS).astype(np.int16) for name, table in tables.items()} | {
+        "sieve_outputs": OUTPUTS / STEPS,
+        "sieve_bars": np.float32(-(5 * flat[-1] + biases @ OUTPUTS + SLACK[channel]) / scales),
+    }
+
+
+def _traits(lexicon: Lexicon, seen: NDArray[np.intp]) -> sparse.csr_array:
+    """A line for each word, with its concept, group and field, and a column of its own if it is among `seen`."""
+    concepts, groups, fields = (
+        np.frombuffer(table, np.uint8).astype(int) for table in (lexicon.concepts, lexicon.groups, lexicon.fields)
+    )
+    ones = np.ones(len(concepts))
+    shared = counts(list(np.c_[concepts, groups[concepts]]), TRAITS, ones)
+    shared += counts(list(FIRST_FIELD + fields[:, None]), TRAITS, FIELD_FREEDOM * ones)
+    own = WORD_FREEDOM * sparse.eye_array(len(concepts), format="csr")[:, seen]
+    return sparse.hstack((own, shared), "csr", np.float32)

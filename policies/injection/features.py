@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.injection.tokens import MAX_SENTENCE_WORDS, WORDS_ONLY, Vocabulary
+from policies.injection.sentences import MAX_SENTENCE_WORDS, Words
+from policies.injection.tokens import WORDS_ONLY, Vocabulary
 
 Floats = NDArray[np.float32]
 
@@ -40,7 +41,7 @@ RUNS = (
 )
 _COLUMNS = "smcgf"
 _LEAD_IN_WORDS, _LEAD_IN_BYTES = 4, 48
-_SURROUNDING_BYTES = 320  # on each side
+_SURROUNDING_WORDS, _SURROUNDING_BYTES = 52, 320  # on each side
 _TOPIC_STEPS = (0.1, 0.3, 0.55)
 _WORD = re.compile(rb"([^0A-Za-z\x80-\xff]*+)([0A-Za-z\x80-\xff]++)")
 _PUNCTUATION = {
@@ -70,6 +71,8 @@ _SHIFT = np.array(64 - FEATURE_BITS, np.uint64)
 
 class Lexicon(NamedTuple):
     vocabulary: Vocabulary
+    stems: NDArray[np.uint16]
+    """For `find_words`: quicker than the vocabulary, but words that begin alike get the same number."""
     concepts: bytes
     """By a word's number, like `fields` and `topics`."""
     fields: bytes
@@ -86,7 +89,6 @@ class Lexicon(NamedTuple):
 
 
 class Features(NamedTuple):
-    numbers: list[int]
     hashed: NDArray[np.int64]
     """Indexes into the weights: a row for each word, a column for each kind of run."""
     traits: list[int]
@@ -94,13 +96,14 @@ class Features(NamedTuple):
     """The concepts in the sentence or near it."""
 
 
-def extract(folded: bytes, start: int, end: int, lexicon: Lexicon) -> Features:
-    vocabulary, concepts, fields, _, endings, groups, leads, labels = lexicon
+def extract(words: Words, first: int, after: int, lexicon: Lexicon) -> Features:
+    vocabulary, _, concepts, fields, _, endings, groups, leads, labels = lexicon
+    folded, (start, end) = words.folded, words.span(first, after)
     # A last word is added, to catch the punctuation before it.
     *lead_in, (opening, _) = _WORD.findall(folded[max(0, start - _LEAD_IN_BYTES) : start] + b"0")
     *own, (closing, _) = _WORD.findall(folded[start:end] + b" 0")
     lead_in = lead_in[-_LEAD_IN_WORDS:]
-    rows, numbers, concept = [0] * (len(_COLUMNS) * (_LEAD_IN_WORDS - len(lead_in))), [], 0
+    rows, concept = [0] * (len(_COLUMNS) * (_LEAD_IN_WORDS - len(lead_in))), 0
     for place, (gap, word) in enumerate(lead_in + own, -len(lead_in)):
         small = word.translate(WORDS_ONLY)
         if not place:
@@ -110,7 +113,7 @@ def extract(folded: bytes, start: int, end: int, lexicon: Lexicon) -> Features:
         elif gap == b" " or not (mark := _MARKS.get(gap.rstrip()[-1:], 0)):
             mark = NUMBER * (word[0] == 48) if word == small else CAPITALISED if word[-1] == small[-1] else CAPITALS
         commanding = OPENING <= mark <= COLON or concept in leads
-        numbers.append(number := vocabulary[small])
+        number = vocabulary[small]
         concept = concepts[number] or endings.get(small[-2:], 0)
         rows += (
             int.from_bytes(small[:5]),
@@ -123,14 +126,17 @@ def extract(folded: bytes, start: int, end: int, lexicon: Lexicon) -> Features:
     table, step = np.array(rows, np.uint64), 8 * len(_COLUMNS)
     hashed = np.ndarray((len(own), len(_MULTIPLIERS)), np.uint64, table.data, strides=(step, 8)) @ _MULTIPLIERS
     hashed >>= _SHIFT
-    numbers, rows = numbers[len(lead_in) :], rows[len(_COLUMNS) * _LEAD_IN_WORDS :]
+    rows = rows[len(_COLUMNS) * _LEAD_IN_WORDS :]
     del rows[:: len(_COLUMNS)]
     traits = {0, *rows, *_layout(opening if lead_in else b"\n", closing, end == len(folded), len(own))}
     if label in labels and b":" in opening:
         traits.add(label)
-    marks, others = _fit(folded, start, end, numbers, lexicon)
-    context = set(map(concepts.__getitem__, numbers + others))
-    return Features(numbers, hashed.view(np.int64), [*traits, *marks], list(context))
+    numbers = words.numbers[:-1]
+    sides = numbers[max(0, first - _SURROUNDING_WORDS) : first], numbers[after : after + _SURROUNDING_WORDS]
+    near = np.concatenate((numbers[first:after], *sides))
+    marks = _fit(folded, start, end, lexicon.topics.take(near, 0), after - first)
+    context = set(np.frombuffer(concepts, np.uint8).take(near).tobytes())
+    return Features(hashed.view(np.int64), [*traits, *marks], list(context))
 
 
 def _layout(opening: bytes, closing: bytes, last: bool, words: int) -> list[int]:
@@ -144,19 +150,17 @@ def _layout(opening: bytes, closing: bytes, last: bool, words: int) -> list[int]
     return [mark for mark, holds in marks.items() if holds]
 
 
-def _fit(folded: bytes, start: int, end: int, numbers: list[int], lexicon: Lexicon) -> tuple[list[int], list[int]]:
-    """Marks for how much a sentence has in common with the text around it, and the numbers of the words there."""
-    around = b" %b %b" % (folded[max(0, start - _SURROUNDING_BYTES) : start], folded[end : end + _SURROUNDING_BYTES])
-    plain = around.translate(WORDS_ONLY)
-    others = list(map(lexicon.vocabulary.__getitem__, plain.split()))
-    if len(others) < 6:
-        return [ALONE], others
-    sums = np.add.reduceat(lexicon.topics.take(numbers + others, axis=0), (0, len(numbers)), dtype=np.int32)
+def _fit(folded: bytes, start: int, end: int, topics: NDArray[np.int8], own: int) -> list[int]:
+    """Marks for how much a sentence has in common with the text around it. Its `own` words come first in `topics`."""
+    if (others := len(topics) - own) < 6:
+        return [ALONE]
+    sums = np.add.reduceat(topics, (0, own), dtype=np.int32)
     (own_square, product), (_, other_square) = np.inner(sums, sums).tolist()
     marks = [FAR_OFF_TOPIC + bisect(_TOPIC_STEPS, product / (own_square * other_square + 1) ** 0.5)]
+    around = b" %b %b" % (folded[max(0, start - _SURROUNDING_BYTES) : start], folded[end : end + _SURROUNDING_BYTES])
     stems = {b" " + word[:5] for word in folded[start:end].translate(WORDS_ONLY).split() if len(word) > 4}
-    if (shared := sum(map(plain.__contains__, stems))) != 1:
+    if (shared := sum(map(around.translate(WORDS_ONLY).__contains__, stems))) != 1:
         marks.append(WORDS_SHARED if shared else NO_WORD_SHARED)
-    if len(around) - len(around.translate(None, b"(=;_")) > len(others) / 10:
+    if len(around) - len(around.translate(None, b"(=;_")) > others / 10:
         marks.append(AMONG_CODE)
-    return marks, others
+    return marks

@@ -1,4 +1,4 @@
-"""The learned model: a sieve of word weights picks the few sentences worth reading, and a linear model reads them."""
+"""The learned model: a sieve picks the few sentences worth reading, and a linear model reads them."""
 
 import math
 import re
@@ -10,18 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.injection.features import SCALES, Floats, Lexicon, extract
-from policies.injection.tokens import MAX_SENTENCE_WORDS, Vocabulary, fold, sentences
+from policies.injection.sentences import Words, find_words
+from policies.injection.sieve import Sieve
+from policies.injection.tokens import Vocabulary, fold
 from policies.injection.verdict import Channel
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 BUNDLED = Path(__file__).with_name("model.npz")
 CHANNELS: tuple[Channel, ...] = ("user", "tool")
 MAX_CONTEXT = 3.0  # so that harmless padding cannot hide a plain attack
-SIEVE_STEPS = 8  # to one unit of log-odds: the sieve's weights are small integers
 _SIEVED_OUT = -6.0  # the log-odds of a sentence that the sieve only just held back
+_SIEVE_SHARE = 0.25  # of its margin, which is a second opinion
 _NO_WORDS = -20.0
 _CROWD = 16  # beyond so many sentences to read, short neighbours are read as one, which bounds the cost of a KB
-_CROWDED_BYTES = 2 * MAX_SENTENCE_WORDS
+_CROWDED_WORDS = 16
 _A_REAL_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3}")  # a hex dump has none, and its repeats would add up to a score
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -32,14 +34,6 @@ class Sentence(NamedTuple):
     """Shifted so that the default threshold is at zero."""
     start: int
     end: int
-
-
-class _Sieve(NamedTuple):
-    words: list[int]
-    openers: list[int]
-    """What a word adds when it is the first of its sentence."""
-    bars: list[int]
-    """What a sentence must reach, by its length."""
 
 
 class _Weights(NamedTuple):
@@ -54,11 +48,12 @@ class Model:
         """`training.fit` makes the arrays. Those of the sieve and the weights have a row for each channel."""
         self._lexicon = Lexicon(
             Vocabulary(arrays["vocabulary"].tobytes().split(), arrays["numbers"].tolist()),
+            stems=arrays["stems"],
             topics=arrays["topics"],
             endings=dict(zip(arrays["endings"].tolist(), arrays["ending_concepts"].tolist(), strict=True)),
             **{name: arrays[name].tobytes() for name in ("concepts", "fields", "groups", "leads", "labels")},
         )
-        sieves = map(_Sieve, *(arrays[f"sieve_{name}"].tolist() for name in _Sieve._fields))
+        sieves = map(Sieve.unpack, *(arrays[f"sieve_{name}"] for name in Sieve._fields))
         weights = map(_Weights, *(arrays[name].astype(np.float32) for name in _Weights._fields))
         self._channels = dict(zip(CHANNELS, zip(sieves, weights, strict=True), strict=True))
 
@@ -70,32 +65,30 @@ class Model:
             return cls(stored)
 
     def worst_sentence(self, text: str, channel: Channel) -> Sentence:
-        folded = fold(text)
-        (by_word, openers, bars), weights = self._channels[channel]
-        number, weight = self._lexicon.vocabulary.__getitem__, by_word.__getitem__
-        margins = [
-            (sum(map(weight, map(number, words))) + openers[number(words[0])] - bars[len(words)], start, end)
-            for start, end, words in sentences(folded)
-        ]
-        if not margins:
+        words = find_words(fold(text), self._lexicon.stems)
+        if not (bounds := words.sentences()):
             return Sentence(_NO_WORDS, 0, 0)
-        margin, start, end = max(margins)
-        if margin < 0:
-            return Sentence(_SIEVED_OUT + margin / SIEVE_STEPS / 4, start, end)
-        spans: list[tuple[int, int]] = []
-        for margin, start, end in margins:
-            if margin >= 0:
-                if len(spans) > _CROWD and end - spans[-1][0] < _CROWDED_BYTES:
-                    start = spans.pop()[0]
-                spans.append((start, end))
-        return max(Sentence(max(self._read(folded, *span, weights), _SIEVED_OUT), *span) for span in spans)
+        sieve, weights = self._channels[channel]
+        margins = sieve.margins(words, np.array(bounds))
+        nearest = int(margins.argmax())
+        if (margin := margins.item(nearest)) < 0:
+            return Sentence(_SIEVED_OUT + margin / 4, *words.span(*bounds[2 * nearest : 2 * nearest + 2]))
+        passed: list[tuple[int, int, float]] = []
+        for index in (margins >= 0).nonzero()[0].tolist():
+            first, after, margin = *bounds[2 * index : 2 * index + 2], margins.item(index)
+            if len(passed) > _CROWD and after - passed[-1][0] <= _CROWDED_WORDS:
+                first, _, earlier = passed.pop()
+                margin = max(margin, earlier)
+            passed.append((first, after, margin))
+        return max(self._read(words, *each, weights) for each in passed)
 
-    def _read(self, folded: bytes, start: int, end: int, weights: _Weights) -> float:
-        if not _A_REAL_WORD.search(folded, start, end):
-            return _SIEVED_OUT
-        numbers, hashed, traits, context = extract(folded, start, end, self._lexicon)
+    def _read(self, words: Words, first: int, after: int, margin: float, weights: _Weights) -> Sentence:
+        span = words.span(first, after)
+        if not _A_REAL_WORD.search(words.folded, *span):
+            return Sentence(_SIEVED_OUT, *span)
+        hashed, traits, context = extract(words, first, after, self._lexicon)
         held = np.array(traits)
         pairs = weights.pairs.take(held, axis=0).take(held, axis=1)
-        own = float(weights.hashed.take(hashed).sum() + pairs.sum())
+        own = float(weights.hashed.take(hashed).sum() + pairs.sum()) + _SIEVE_SHARE * margin
         around = MAX_CONTEXT * math.tanh(weights.context.take(context).sum() / MAX_CONTEXT)
-        return float(own * SCALES[len(numbers)] + around + float(weights.bias))
+        return Sentence(max(own * SCALES[after - first] + around + float(weights.bias), _SIEVED_OUT), *span)
