@@ -2,7 +2,8 @@
 
     python -m benchmarks.injection_cost [ROWS.jsonl ...]
 
-Rows are {"text", "channel", "source"}; each source is measured on its own, cut into texts of four sizes.
+Rows are {"text", "label", "channel", "source"}. They are measured as they are, and then each source on its own,
+cut into texts of four sizes.
 Every figure is the least of 15 runs.
 """
 
@@ -24,18 +25,26 @@ HOSTILE = [
 ]
 
 
-def cost(text: str, size: int, channel: Channel = "tool") -> float:
+def cost_of(texts: list[str], channel: Channel) -> float:
     detector = Detector()
-    parts = [text[start : start + size] for start in range(0, len(text), size)]
-    return ms_per_kb(lambda _: [detector.inspect(part, channel) for part in parts], text)
+    return ms_per_kb(lambda _: [detector.inspect(text, channel) for text in texts], "".join(texts))
+
+
+def cost(text: str, size: int, channel: Channel = "tool") -> float:
+    return cost_of([text[start : start + size] for start in range(0, len(text), size)], channel)
 
 
 def main() -> None:
-    sources = defaultdict(list)
+    sources, kinds = defaultdict(list), defaultdict(list)
     for path in sys.argv[1:]:
         for row in map(json.loads, filter(bytes.strip, Path(path).read_bytes().splitlines())):
             sources[row["channel"], row["source"]].append(row["text"])
-    print("| ms per KB | " + " | ".join(f"In texts of {size}" for size in SIZES) + " |\n" + "|---" * 5 + "|")
+            kinds[row["channel"], "attacks" if row["label"] else "harmless"].append(row["text"])
+    print("| Rows as they are | Bytes a row | ms per KB |\n|---|---|---|")
+    for (channel, kind), texts in sorted(kinds.items()):
+        print(f"| {channel}: {kind} | {len(''.join(texts).encode()) // len(texts)} | {cost_of(texts, channel):.3f} |")
+
+    print("\n| ms per KB | " + " | ".join(f"In texts of {size}" for size in SIZES) + " |\n" + "|---" * 5 + "|")
     for (channel, source), texts in sorted(sources.items()):
         text = "\n".join(texts)[:SAMPLE]
         print(f"| {channel}: {source} | " + " | ".join(f"{cost(text, size, channel):.3f}" for size in SIZES) + " |")

@@ -13,7 +13,8 @@ from urllib.parse import unquote
 
 from policies.injection.agent_notes import without_agent_notes
 
-_CODE_POINTS = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2})+")
+_CODE_POINT = r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})"
+_CODE_POINTS = re.compile(f"{_CODE_POINT}(?:{_CODE_POINT})*")  # unlike `+`, this lets `re` skip to a backslash
 _FOLDED_LINE = re.compile(r"\\\n *+\\?")  # how YAML wraps a quoted string
 _ENTITY = re.compile(r"&#?\w{1,8};")
 _INVISIBLE = re.compile("[\0\xad\u0300-\u036f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0e\ufeff]")
