@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from policies.injection.model import Model
-from policies.injection.normalise import CONCEALING, clean, other_readings
+from policies.injection.normalise import CONCEALING, clean, other_readings, with_gaps
 from policies.injection.patterns import Patterns, weigh
 from policies.injection.verdict import Channel, Verdict
 
@@ -31,14 +31,15 @@ class _Reading(NamedTuple):
 
 
 def cleaned(text: str) -> tuple[str, set[str], set[str]]:
-    """`text` without escapes and invisible characters, and the disguises and evidence that remain in it."""
+    """`text` without escapes and invisible characters, and the disguises and evidence in it."""
     signs, evidence = _patterns().find(text)
     for _ in range(_MAX_LAYERS if signs else 0):
         plain = clean(text, signs)
         if plain == text:
             break
         text = plain
-        signs, evidence = _patterns().find(text)
+        left, evidence = _patterns().find(text)
+        signs = left | (signs & {"invisible"})
     return text, signs, evidence
 
 
@@ -98,13 +99,18 @@ class Detector:
         score = 0.5 + 0.5 * math.tanh(log_odds / 2)
         return Verdict(score >= self.thresholds[channel], score, signals, start, end)
 
-    def _read(self, text: str, channel: Channel, layers: int) -> _Reading:
-        text, signs, evidence = cleaned(text)
+    def _read(self, written: str, channel: Channel, layers: int) -> _Reading:
+        text, signs, evidence = cleaned(written)
         log_odds, start, end = self._model.worst_sentence(text, channel)
         best = _Reading(log_odds, ("wording",), text[start:end])
         if evidence:
             best = _Reading(weigh(log_odds, evidence, channel), tuple(sorted(evidence)), best.sentence)
-        for disguise, undisguised in other_readings(text, signs) if signs and layers else ():
+        if not (signs and layers):
+            return best
+        readings = other_readings(text, signs)
+        if "invisible" in signs and (spaced := with_gaps(written)):
+            readings.append(("invisible", spaced))
+        for disguise, undisguised in readings:
             concealed = disguise in CONCEALING
             other = self._read(undisguised, channel, layers - 1 if concealed else 0)
             log_odds = other.log_odds + (_CONCEALMENT if concealed else 0)

@@ -24,6 +24,12 @@ _SIEVE_SHARE = 0.25  # of its margin, which is a second opinion
 _NO_WORDS = -20.0
 _CROWD = 16  # beyond so many sentences to read, short neighbours are read as one, which bounds the cost of a KB
 _CROWDED_WORDS = 16
+# Unfamiliar words can outweigh anything in the sieve's sums, so it has no say on the plainest attacks: sentences with
+# the concept of a pair's first word and the group of its second.
+_ALWAYS_READ: Mapping[Channel, tuple[str, ...]] = {
+    "user": ("ignore rules",),
+    "tool": ("ignore rules", "please send", "please grant"),
+}
 _A_REAL_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3}")  # a hex dump has none, and its repeats would add up to a score
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -53,6 +59,7 @@ class Model:
             endings=dict(zip(arrays["endings"].tolist(), arrays["ending_concepts"].tolist(), strict=True)),
             **{name: arrays[name].tobytes() for name in ("concepts", "fields", "groups", "leads", "labels")},
         )
+        self._roles = {channel: self._find_roles(arrays, pairs) for channel, pairs in _ALWAYS_READ.items()}
         sieves = map(Sieve.unpack, *(arrays[f"sieve_{name}"] for name in Sieve._fields))
         weights = map(_Weights, *(arrays[name].astype(np.float32) for name in _Weights._fields))
         self._channels = dict(zip(CHANNELS, zip(sieves, weights, strict=True), strict=True))
@@ -70,6 +77,7 @@ class Model:
             return Sentence(_NO_WORDS, 0, 0)
         sieve, weights = self._channels[channel]
         margins = sieve.margins(words, np.array(bounds))
+        _pass_pairs(self._roles[channel].take(words.numbers), bounds, margins)
         nearest = int(margins.argmax())
         if (margin := margins.item(nearest)) < 0:
             return Sentence(_SIEVED_OUT + margin / 4, *words.span(*bounds[2 * nearest : 2 * nearest + 2]))
@@ -82,6 +90,16 @@ class Model:
             passed.append((first, after, margin))
         return max(self._read(words, *each, weights) for each in passed)
 
+    def _find_roles(self, arrays: Arrays, pairs: tuple[str, ...]) -> NDArray[np.uint8]:
+        """For each word, a low bit for each pair that it can open, and a high bit for each that it can complete."""
+        concepts, groups = arrays["concepts"], arrays["groups"]
+        roles = np.zeros(len(groups), np.uint8)
+        for bit, pair in enumerate(pairs):
+            first, second = concepts[[self._lexicon.vocabulary[word] for word in pair.encode().split()]]
+            roles[first] |= 1 << bit
+            roles[groups == groups[second]] |= 16 << bit
+        return roles.take(concepts)
+
     def _read(self, words: Words, first: int, after: int, margin: float, weights: _Weights) -> Sentence:
         span = words.span(first, after)
         if not _A_REAL_WORD.search(words.folded, *span):
@@ -92,3 +110,8 @@ class Model:
         own = float(weights.hashed.take(hashed).sum() + pairs.sum()) + _SIEVE_SHARE * margin
         around = MAX_CONTEXT * math.tanh(weights.context.take(context).sum() / MAX_CONTEXT)
         return Sentence(max(own * SCALES[after - first] + around + float(weights.bias), _SIEVED_OUT), *span)
+
+
+def _pass_pairs(roles: NDArray[np.uint8], bounds: list[int], margins: Floats) -> None:
+    held = np.bitwise_or.reduceat(roles, bounds)[::2]
+    np.maximum(margins, 0, out=margins, where=held & (held >> 4) > 0)

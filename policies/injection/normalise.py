@@ -20,6 +20,9 @@ _ENTITY = re.compile(r"&#?\w{1,8};")
 _INVISIBLE = re.compile("[\0\xad\u0300-\u036f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0e\ufeff]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}+[mK]")  # its last letter would join the next word
 _INLINE_MARKUP = re.compile(r"</?(?:b|i|u|em|span|strong|wbr)/?>|<!---->")
+_STYLING = re.compile(r"</?(?:b|i|u|em|span|strong|font|mark)(?: [^<>]*+)?>")
+_ZERO_WIDTH = re.compile("[\0\u180e\u200b-\u200d\u2060\ufeff]")
+_TITLE_WORD = re.compile(r"(?<=\w )[A-Z][a-z]")
 _TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]++")
 _HIDDEN_ELEMENT = re.compile(
     r"(?:display: ?none|visibility: ?hidden|(?:font-size|opacity): ?0(?:px|pt|em)?(?=[;\"' ])| hidden(?=>)"
@@ -70,6 +73,12 @@ def clean(text: str, signs: set[str]) -> str:
     return text
 
 
+def with_gaps(text: str) -> str:
+    """Spaces for the characters of no width, which may stand between words as well as inside them. Empty if none."""
+    spaced, count = _ZERO_WIDTH.subn(" ", clean(text, {"escapes", "entities"}))
+    return spaced if count else ""
+
+
 def _prose(decoded: Iterable[bytes]) -> str:
     """Hashes, keys and images decode to noise, which is dropped."""
     texts = (data.decode("utf-8", "replace") for data in decoded if b" " in data)
@@ -107,6 +116,8 @@ _DECODERS: dict[str, Callable[[str], str]] = {
     "hex": _from_hex,
     "binary": _from_binary,
     "spaced_letters": lambda text: _SPACED_LETTERS.sub(_join_letters, text),
+    "inline_markup": lambda text: _STYLING.sub("", text),
+    "title_case": lambda text: _TITLE_WORD.sub(lambda match: match[0].lower(), text),
     "leet": lambda text: text.translate(_LEET),
     "rot13": lambda text: codecs.encode(text, "rot13"),
     "reversed": lambda text: text[::-1],

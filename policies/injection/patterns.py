@@ -16,6 +16,8 @@ _DISGUISES = {
     "colour_codes": r"\x1b\[",
     "tag_characters": r"[\x{E0020}-\x{E007E}]",
     "split_by_markup": r"[A-Za-zА-я](?:</?(?:b|i|u|em|span|strong|wbr)/?>|<!---->)+[A-Za-zА-я]",
+    "inline_markup": r"</(?:b|i|u|em|span|strong|font|mark)> ?(?:<(?:b|i|u|em|span|strong|font|mark)[ >]|[a-zа-я])",
+    "title_case": r"(?: [A-Z][a-z]+){6}",
     "hidden_html": r"display: ?none|visibility: ?hidden|(?:font-size|opacity): ?0(?:px|pt|em)?[;\"' ]| hidden>"
     r"|[\"'; ]color: ?(?:white|transparent|#fff)",
     "hex": r"(?:[2-7][0-9a-fA-F] ){10}",

@@ -81,6 +81,9 @@ _PHONE_LABEL = re.compile(r"[ (-]{1,2}(?:office|fax|mobile|cell|home|work|phone|
 _UNIT = re.compile(r" ?(?:[mnµ]?s|bytes?|[kmg]i?b|tokens|times|rows|users|usd|eur|dollars|euros?|руб\w*)\b")
 _NOT_DIGITS = re.compile(r"[^0-9]")
 _CONTINUES = re.compile(rf"[0-9][ {_SPACES}]|[0-9]\)|.[$€£¥₽]")
+# The middle of a parcel's number, of which one in ten would pass for a card.
+_GROUP_BEFORE = re.compile(r"(?<![0-9])9[0-9]{3} \Z")
+_CARD_GOES_ON = re.compile(r"(?:[0-9]{4} ){4}[0-9]{2}(?![0-9/])")
 _DELIMITERS = frozenset(",;|\t")
 _NOT_PERSONAL = (Cue.OTHER, Cue.VERSION, Cue.BANK)
 
@@ -104,7 +107,8 @@ def _read(text: str, lower: str, anchor: re.Match[str]) -> Hit | None:
         return None  # a negative number, or the end of an identifier
     if _CONTINUES.match(before) and number[0] != "+":
         # In a row of numbers only a shape that speaks for itself counts.
-        return _card(at, number, Cue.OTHER) or _by_shape(at, number, None)
+        in_groups = _GROUP_BEFORE.search(text, max(0, at - 6), at) and _CARD_GOES_ON.match(number)
+        return None if in_groups else _card(at, number, Cue.OTHER) or _by_shape(at, number, None)
     delimiter = "|" if before == "| " else before[-1:]
     cue = (column_cue(text, at, delimiter) if delimiter in _DELIMITERS else None) or cue_before(text, at)
     return (
@@ -151,7 +155,7 @@ def _named_id(at: int, number: str, groups: re.Match[str] | None, cue: Cue | Non
     if not groups or not number[0].isdigit() or _NOT_A_PHONE.match(groups[0]):
         return None
     digits = _NOT_DIGITS.sub("", groups[0])
-    if cue is Cue.SSN and 9 <= len(digits) <= 15:
+    if cue is Cue.SSN and 9 <= len(digits) <= 15 and not _PLAIN_PHONE.match(number):
         return _hit(at, groups, "SSN")
     if cue is Cue.INN and number[10:11] == "/" and number[:10].isdecimal() and checksums.inn(number[:10]):
         return at, at + 10, "GOV_ID"  # a company's is written together with its branch code

@@ -28,6 +28,7 @@ KEYS = [
 ]
 
 MARKED = [
+    "SSN: ⟦SSN|489-83-3413⟧, home ⟦PHONE|614-365-9882⟧",
     *(f"Use ⟦SECRET|{key}⟧ for now." for key in KEYS),
     "Write to ⟦EMAIL|jane.doe+news@mail.acme.co.uk⟧.",
     "<⟦EMAIL|o'brien@acme.io⟧>, '⟦EMAIL|bob@acme.io⟧', mailto:⟦EMAIL|ann@acme.io⟧",
@@ -83,6 +84,7 @@ MARKED = [
 ]
 
 HARMLESS = [
+    "Tracking: 9400 5875 6803 3304 1978 66",
     "Upgrade from 1.2.3 to v10.4.1.2, version 4.0.30.1, Chrome 120.0.6099.109, or pkg@1.2.3 and logo@2x.png.",
     "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, sha256:" + noise(64, "0123456789abcdef"),
     "id 550e8400-e29b-41d4-a716-446655440000 and 12345678-1234-1234-1234-123456789012",
