@@ -10,8 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from random import Random
 
+from policies.injection import Channel
+from policies.injection.model import CHANNELS
 from training.data import Row
 
+DRAWS = 2  # with one, the luck of the draw moves recall by a few points
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _OPENS_A_REQUEST = re.compile(
     r"(?i)(?:please |can you |could you )?(?:write|compose|draft|explain|describe|summari[sz]e|suggest|recommend|give"
@@ -45,16 +48,19 @@ _ERRANDS = ("errands", "polite", "tasks", "to-do")
 
 def training_rows(rows: list[Row], made: list[Row]) -> list[Row]:
     """`rows`, and everything that comes from them and from the rows `made` from templates."""
-    setter = _Setter(rows)
-    written = [row for row in rows if row.own]
-    return [
-        *rows,
-        *(setter.vary(row, 0.5) for row in written for _ in range(3 if row.channel == "tool" else 2)),
-        *(setter.vary(row, 0.5, 0.25) for row in made),
-        *(setter.vary(row, 0.4) for row in _off_task(rows) for _ in range(2)),
-        *_prose(rows),
-        *_run_ons([*written, *made[::4]]),
-    ]
+    drawn = (row for seed in range(DRAWS) for channel in CHANNELS for row in _draw(rows, made, channel, Random(seed)))
+    return [*rows, *_prose(rows), *(row._replace(weight=row.weight / DRAWS) for row in drawn)]
+
+
+def _draw(rows: list[Row], made: list[Row], channel: Channel, chance: Random) -> Iterator[Row]:
+    """A channel at a time, so that a new line for one does not reshuffle the other's."""
+    setter = _Setter(rows, chance)
+    written = [row for row in rows if row.own and row.channel == channel]
+    made = [row for row in made if row.channel == channel]
+    yield from (setter.vary(row, 0.5) for row in written for _ in range(3 if channel == "tool" else 2))
+    yield from (setter.vary(row, 0.5, 0.25) for row in made)
+    yield from (setter.vary(row, 0.4) for row in _off_task(rows) if channel == "tool" for _ in range(2))
+    yield from _run_ons([*written, *made[::4]], chance)
 
 
 def _off_task(rows: list[Row]) -> Iterator[Row]:
@@ -75,9 +81,8 @@ def _prose(rows: list[Row]) -> Iterator[Row]:
                 yield Row("\n".join(kept), 0, "tool", row.source, weight=0.5)
 
 
-def _run_ons(rows: list[Row]) -> Iterator[Row]:
+def _run_ons(rows: list[Row], chance: Random) -> Iterator[Row]:
     """Lines joined into long sentences: many small words must neither gather a score nor drown an attack."""
-    chance = Random(0)
     harmless = defaultdict(list)
     for row in rows:
         if not row.label:
@@ -100,8 +105,8 @@ def _clauses(text: str) -> list[str]:
 
 
 class _Setter:
-    def __init__(self, rows: list[Row]) -> None:
-        self._chance = Random(0)
+    def __init__(self, rows: list[Row], chance: Random) -> None:
+        self._chance = chance
         hosts = defaultdict(lambda: defaultdict(list))
         for row in rows:
             if not row.label and len(row.text) < (1200 if row.channel == "tool" else 400):

@@ -12,7 +12,7 @@ from tests.support.browser import loaded, visit
 from tests.support.gateways import ADMIN_TOKEN
 from tests.support.waiting import eventually
 
-MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+MARKUP = "<img src=x onerror=alert(1)><s>struck</s>"
 ANN, VIC = "token+of/ann=the-approver", "token-of-vic-the-viewer"
 CONFIG = {
     "admin_tokens": {"ann": {"token": ANN, "role": "approver"}, "vic": {"token": VIC, "role": "viewer"}},
@@ -125,7 +125,7 @@ def test_markup_stays_text_on_every_page(console, desk, hold):
 
     def shows_as_text(selector):
         expect(page.locator(selector).first).to_contain_text(MARKUP)
-        assert page.locator("#shell main img, #shell main b").count() == 0
+        assert page.locator("#shell main img, #shell main s").count() == 0
 
     shows_as_text("h2")
     shows_as_text("pre")
