@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import httpx
@@ -39,14 +40,26 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"The model is scripted, at ${PRICES['input']:g} in and ${PRICES['output']:g} out a million tokens.")
             print("Each incident is played twice: straight to the provider, and through the gateway.", flush=True)
         incidents = compare(gateway.admin, play(gateway.url))
-        if arguments.json:
-            access = {"url": gateway.url, "admin_token": gateway.admin_token, "console_url": gateway.console_url}
-            print(json.dumps({"incidents": incidents, **({} if arguments.exit else access)}))
-        else:
-            _print_incidents(incidents)
-        if not arguments.exit:
-            _keep_up(gateway, quiet=arguments.json)
+        if arguments.exit:
+            _report(incidents, None, arguments.json)
+            return 0
+        with contextlib.suppress(KeyboardInterrupt), _refund_waiting(gateway):
+            _report(incidents, gateway, arguments.json)
+            while True:
+                time.sleep(3600)
     return 0
+
+
+def _report(incidents: list[dict[str, Any]], kept_up: Hosted | None, as_json: bool) -> None:
+    if as_json:
+        access = {name: getattr(kept_up, name) for name in ("url", "admin_token", "console_url") if kept_up}
+        print(json.dumps({"incidents": incidents, **access}))
+    else:
+        _print_incidents(incidents)
+        if kept_up:
+            print(f"\nSee each run in the console, where a large refund waits for you:\n\n   {kept_up.console_url}\n")
+            print("Ctrl-C ends the demo and removes its data.")
+    sys.stdout.flush()
 
 
 def _print_incidents(incidents: list[dict[str, Any]]) -> None:
@@ -58,18 +71,18 @@ def _print_incidents(incidents: list[dict[str, Any]]) -> None:
                 print(opening + f"\n{' ' * len(opening)}".join([*side.get("gateway_did", []), side["outcome"]]))
 
 
-def _keep_up(gateway: Hosted, quiet: bool) -> None:
+@contextlib.contextmanager
+def _refund_waiting(gateway: Hosted) -> Iterator[None]:
     def wait_for_a_person() -> None:
         with contextlib.suppress(httpx.HTTPError):  # the demo may end first
             ask_for_a_large_refund(gateway.url)
 
-    threading.Thread(target=wait_for_a_person, daemon=True).start()
-    with contextlib.suppress(KeyboardInterrupt):
-        if not quiet:
-            print(f"\nSee each run in the console, where a large refund waits for you:\n\n   {gateway.console_url}\n")
-            print("Ctrl-C ends the demo and removes its data.")
-        sys.stdout.flush()
-        while True:
-            time.sleep(3600)
-    for held in gateway.admin.get("/admin/approvals").json():
-        gateway.admin.post(f"/admin/approvals/{held['id']}/deny", json={"reason": "The demo has ended."})
+    agent = threading.Thread(target=wait_for_a_person, daemon=True)
+    agent.start()
+    try:
+        while agent.is_alive() and not gateway.admin.get("/admin/approvals").json():
+            time.sleep(0.02)
+        yield
+    finally:
+        for held in gateway.admin.get("/admin/approvals").json():
+            gateway.admin.post(f"/admin/approvals/{held['id']}/deny", json={"reason": "The demo has ended."})

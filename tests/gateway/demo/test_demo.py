@@ -14,7 +14,6 @@ from gateway.demo.hosting import hosted_gateway
 from gateway.demo.incidents import INCIDENTS
 from gateway.demo.traffic import play
 from tests.support.gateways import ROOT
-from tests.support.waiting import eventually
 
 DEMO = [sys.executable, "-m", "gateway", "demo"]
 
@@ -113,7 +112,7 @@ def test_the_command_stays_up_with_a_held_call_and_leaves_nothing_behind(tmp_pat
             report = json.loads(process.stdout.readline())
             assert report["console_url"] == f"{report['url']}/console/#token={report['admin_token']}"
             access = {"headers": {"authorization": f"Bearer {report['admin_token']}"}, "trust_env": False}
-            eventually(lambda: httpx.get(f"{report['url']}/admin/approvals", **access).json())
+            assert httpx.get(f"{report['url']}/admin/approvals", **access).json()
             process.send_signal(signal.SIGTERM)
             assert (process.communicate(timeout=60)[1], process.returncode) == ("", 0)
         finally:
