@@ -16,7 +16,7 @@ _FRAMING = 8
 _TOOL_INSTRUCTIONS = {"anthropic": 350}  # the provider's own words about tool use, which the request does not show
 _MEDIA_TOKENS = 2000
 _MEDIA_BYTES = 4096  # a smaller message is sized as text, without a look inside
-_size_of, _digest_of = attrgetter("size"), attrgetter("digest")
+_size_of = attrgetter("size")
 
 
 class PromptSize:
@@ -25,12 +25,10 @@ class PromptSize:
     def __init__(self, exchange: Exchange, attempt: Attempt) -> None:
         self._exchange, self._attempt = exchange, attempt
         request = attempt.request
-        prompt = request.prompt
-        head, messages = prompt.tools + prompt.system, prompt.messages
-        self._head = _digest(head, xxh32_intdigest(attempt.target.model.encode()))
-        self._messages = messages
+        self._prompt = prompt = request.prompt
+        self._head = xxh32_intdigest(prompt.head, xxh32_intdigest(attempt.target.model.encode()))
         self._known = self._reasoning = 0
-        self._new = head + messages
+        new = None
         self._hidden = _FRAMING + (_TOOL_INSTRUCTIONS.get(attempt.dialect.api, 0) if prompt.tools else 0)
 
         recalled = exchange.recall(_MEMORY) if attempt.reason != "side" else None
@@ -38,10 +36,11 @@ class PromptSize:
             input_tokens, output_tokens, reasoning, earlier_head, count, history = recalled
             if request.opaque:
                 self._known = input_tokens + output_tokens
-            elif earlier_head == self._head and history == _digest(messages[:count]):
+            elif earlier_head == self._head and history == xxh32_intdigest(prompt.history(count)):
                 self._known, self._reasoning, self._hidden = input_tokens, reasoning, _FRAMING
-                self._new = messages[count:]
+                new = prompt.messages[count:]
 
+        self._new = prompt.tools + prompt.system + prompt.messages if new is None else new
         size = sum(map(_size_of, self._new))
         self.at_most = self._known + self._reasoning + self._hidden + size
         """No tokenizer makes more than a token of a byte."""
@@ -54,7 +53,8 @@ class PromptSize:
 
     def remember(self, usage: Usage) -> None:
         counts = [usage.input_tokens, usage.output_tokens, usage.reasoning_tokens]
-        self._exchange.remember(_MEMORY, [*counts, self._head, len(self._messages), _digest(self._messages)])
+        history = xxh32_intdigest(self._prompt.history())
+        self._exchange.remember(_MEMORY, [*counts, self._head, len(self._prompt.messages), history])
 
     def unbounded_by(self) -> str:
         """What the provider may bill beyond the text that the gateway sees, if anything."""
@@ -66,10 +66,6 @@ class PromptSize:
                 return "media"
         hosted = request.tools and any(tool.hosted for each in request.tools for tool in each.content.definitions)
         return "server_tools" if hosted else ""
-
-
-def _digest(segments: list[Segment], seed: int = 0) -> int:
-    return xxh32_intdigest(b"".join(map(_digest_of, segments)), seed)
 
 
 def _likely_size(segment: Segment) -> int:

@@ -6,9 +6,10 @@ from budgets.usage import Usage
 from gateway.dialects.dialect import OpenAIDialect, ReplyReader, count
 from gateway.dialects.document import Path
 from gateway.dialects.gemini import Gemini
+from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import Content, Segment, objects, string
 from gateway.dialects.sse import Frame
-from gateway.dialects.view import Prompt, RequestView, ShapeError
+from gateway.dialects.view import RequestView, ShapeError
 
 
 class EmbeddingsView(RequestView):

@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
-from gateway.dialects.segments import Spellings, spelling_of
+from gateway.dialects.segments import Loan
 
 SMALLEST_BODY = 16_384
 MAX_KEPT_SIZE = 64 * 2**20
 """About the memory that one worker spends on this."""
 MAX_LIST_SIZE = MAX_KEPT_SIZE // 4
-_SIZE_OF_A_BYTE, _SIZE_OF_A_VALUE = 3, 150
+_SIZE_OF_A_BYTE, _SIZE_OF_A_VALUE, _SIZE_OF_A_SEGMENT = 3, 150, 1000
 LARGEST_BODY = MAX_LIST_SIZE // _SIZE_OF_A_BYTE
 
 _MARK = secrets.token_hex(16)
@@ -35,7 +35,7 @@ _MOST_LISTS_TRIED = 8
 _QUICKLY_SCANNED = 2**17
 
 Key = tuple[str, str, int, bytes]
-"""A tenant, a list's name, and a sample of its text with the place where that ends."""
+"""A scope, a list's name, and a sample of its text with the place where that ends."""
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class _Entries:
     text: bytearray = field(default_factory=bytearray)
     ends: list[int] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
-    spellings: Spellings = field(default_factory=dict)
+    loan: Loan = field(default_factory=Loan)
     size: int = 0
 
     def keep_those_in(self, raw: bytes, start: int) -> None:
@@ -52,17 +52,14 @@ class _Entries:
         with memoryview(self.text) as text:
             count = bisect_left(self.ends, True, key=lambda end: not raw.startswith(text[:end], start))
         end = self.ends[count - 1] if count else 0
-        self.size -= _parsed_size(self.text[end:])
-        for value in self.values[count:]:
-            del self.spellings[id(value)]
+        self.size -= _parsed_size(self.text[end:]) + _SIZE_OF_A_SEGMENT * (len(self.values) - count)
         del self.text[end:], self.ends[count:], self.values[count:]
 
     def add(self, text: bytes, ends: list[int], values: list[Any]) -> None:
         self.ends += [len(self.text) + end for end in ends]
         self.text += text
         self.values += values
-        self.spellings.update({id(value): (value, spelling_of(value)) for value in values})
-        self.size += _parsed_size(text)
+        self.size += _parsed_size(text) + _SIZE_OF_A_SEGMENT * len(values)
 
 
 class _List(NamedTuple):
@@ -78,36 +75,38 @@ class ResentBodies:
         self._kept: OrderedDict[Key, _Entries] = OrderedDict()
         self._size = 0
 
-    def parse(self, raw: bytes, tenant: str) -> tuple[Any, Spellings]:
-        """What `exact_json.loads` gives or raises, and the spellings of the lists' entries. Tenants share nothing."""
+    def parse(self, raw: bytes, scope: str) -> tuple[Any, dict[str, Loan]]:
+        """What `exact_json.loads` gives or raises, and by a list's name its known segments. Scopes share nothing."""
         if not SMALLEST_BODY <= len(raw) <= LARGEST_BODY:
             return exact_json.loads(raw, self._max_depth), {}
         try:
-            lists = self._find_lists(raw, tenant)
+            lists = self._find_lists(raw, scope)
             body = exact_json.loads(_marked(raw, lists), self._max_depth)
             in_place = all(body[name][0] == _MARK for name in lists)
         except (ValueError, RecursionError, LookupError, TypeError):
             in_place = False
         if not in_place:
             return exact_json.loads(raw, self._max_depth), {}
-        spellings: Spellings = {}
+        loans = {}
         for name, (start, known, new_ends) in lists.items():
             entries, start = body[name], start + len(known.text)
             entries[:1] = known.values
+            loans[name] = known.loan = known.loan.renewed(len(known.values))
             if new_ends:
                 known.add(raw[start : start + new_ends[-1]], new_ends, entries[len(known.values) :][: len(new_ends)])
-            spellings |= known.spellings
-            self._keep(tenant, name, known)
-        return body, spellings
+            if len(entries) > len(known.values):  # the segments of the rest would stay, and not be counted
+                known.loan = Loan([*known.loan.segments])
+            self._keep(scope, name, known)
+        return body, loans
 
-    def _find_lists(self, raw: bytes, tenant: str) -> dict[str, _List]:
+    def _find_lists(self, raw: bytes, scope: str) -> dict[str, _List]:
         lists: dict[str, _List] = {}
         position = 0
         for _ in range(_MOST_LISTS_TRIED):
             if not (found := _LIST.search(raw, position)) or (name := found[1].decode()) in lists:
                 break
             start = found.end()
-            known = self._take(tenant, name, raw, start)
+            known = self._take(scope, name, raw, start)
             position = start + len(known.text)
             new_ends = _ends_of_objects(raw, position, room=MAX_LIST_SIZE - known.size)
             if known.values or new_ends:
@@ -115,20 +114,20 @@ class ResentBodies:
                 position += new_ends[-1] if new_ends else 0
         return lists
 
-    def _take(self, tenant: str, name: str, raw: bytes, start: int) -> _Entries:
+    def _take(self, scope: str, name: str, raw: bytes, start: int) -> _Entries:
         for place in _places(len(raw) - start):
-            if known := self._kept.pop((tenant, name, place, raw[start + place - _SAMPLE : start + place]), None):
+            if known := self._kept.pop((scope, name, place, raw[start + place - _SAMPLE : start + place]), None):
                 self._size -= known.size
                 known.keep_those_in(raw, start)
                 return known
         return _Entries()
 
-    def _keep(self, tenant: str, name: str, entries: _Entries) -> None:
+    def _keep(self, scope: str, name: str, entries: _Entries) -> None:
         settled = entries.ends[max(0, len(entries.ends) - 1 - _UNSETTLED)]
         place = next(_places(settled), _SAMPLE)
         if entries.size > MAX_LIST_SIZE or len(entries.text) < _SAMPLE:
             return
-        key = tenant, name, place, bytes(entries.text[place - _SAMPLE : place])
+        key = scope, name, place, bytes(entries.text[place - _SAMPLE : place])
         self._size += entries.size - (other.size if (other := self._kept.pop(key, None)) else 0)
         self._kept[key] = entries
         while self._size > MAX_KEPT_SIZE:

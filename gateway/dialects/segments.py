@@ -15,8 +15,6 @@ DIGEST_SIZE = 16
 
 Role = Literal["definition", "system", "user", "assistant", "result"]
 Channel = Literal["system", "user", "assistant", "tool"]
-Spellings = dict[int, tuple[Any, bytes]]
-"""By a value's `id`: the value, which keeps that id from being used again, and its spelling."""
 
 _SPELLING_KEY = secrets.randbits(64)
 
@@ -145,6 +143,10 @@ class Segment:
         self._read = read
         self._content: Content | None = None
 
+    def unread(self) -> "Segment":
+        """A copy that shares no `Text` with this one."""
+        return Segment(self.role, self.path, self.value, self.spelling, self.digest, self.size, self._read)
+
     @property
     def content(self) -> Content:
         if self._content is None:
@@ -162,6 +164,20 @@ class Segment:
     @property
     def results(self) -> list[Result]:
         return (self._content or self.content).results
+
+
+@dataclass(slots=True)
+class Loan:
+    """The segments of a list's first entries, kept between requests. Stages rewrite texts, so only one has them."""
+
+    segments: list[Segment] = field(default_factory=list)
+    """The borrower adds those of the other entries."""
+    is_returned: bool = False
+
+    def renewed(self, count: int) -> "Loan":
+        """The first `count` segments, for the next request."""
+        segments = self.segments[:count]
+        return Loan(segments if self.is_returned else [each.unread() for each in segments])
 
 
 def string(value: Any) -> str:

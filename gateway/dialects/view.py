@@ -1,13 +1,22 @@
 """What stages see of a request: a view on the client's own JSON, with edit operations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 from gateway.dialects import exact_json
 from gateway.dialects.document import Document, Path, dig, format_path
-from gateway.dialects.segments import Content, Role, Segment, Spellings, Text, ToolDefinition, digest_of, spelling_of
+from gateway.dialects.prompt import Prompt
+from gateway.dialects.segments import (
+    Content,
+    Loan,
+    Role,
+    Segment,
+    Text,
+    ToolDefinition,
+    digest_of,
+    spelling_of,
+)
 
 MAX_MODEL_LENGTH = 256
 
@@ -18,15 +27,6 @@ _meanings: dict[tuple[type, Role, bytes], tuple[bytes, int]] = {}
 
 class ShapeError(ValueError):
     """The body is JSON, but not a request of this dialect."""
-
-
-@dataclass(slots=True)
-class Prompt:
-    """A request's segments, in the order in which providers render them."""
-
-    tools: list[Segment]
-    system: list[Segment]
-    messages: list[Segment]
 
 
 class RequestView(ABC):
@@ -42,8 +42,10 @@ class RequestView(ABC):
         self._url_model = url_model
         self._url_stream = url_stream
         self._prompt: Prompt | None = None
-        self.spellings: Spellings = {}
-        """Those that are known already. Edits leave other values in place, so identity finds them."""
+        self.loans: dict[str, Loan] = {}
+        """By a list's name, what an earlier request has read of it."""
+        self._unedited: dict[int, Segment] = {}
+        """The segments from before an edit, by their values' `id`: an edit leaves other values in place."""
 
     # Reading
 
@@ -142,7 +144,7 @@ class RequestView(ABC):
     def fork(self) -> Self:
         fork = type(self)(self.document.fork(), self._url_model, self._url_stream)
         fork._prompt = self._prompt
-        fork.spellings = self.spellings
+        fork._unedited = self._unedited
         return fork
 
     def set(self, path: Path, value: Any) -> None:
@@ -198,8 +200,8 @@ class RequestView(ABC):
     def _segment(
         self, role: Role, path: Path, value: Any, plain: Callable[[Any], Any], read: Callable[[Segment], Content]
     ) -> Segment:
-        known = self.spellings.get(id(value))
-        spelling = known[1] if known else spelling_of(value)
+        known = self._unedited.get(id(value))
+        spelling = known.spelling if known else spelling_of(value)
         if (meaning := _meanings.get(key := (type(self), role, spelling))) is None:
             if len(_meanings) >= _MAX_MEANINGS:
                 _meanings.clear()
@@ -207,11 +209,31 @@ class RequestView(ABC):
             meaning = _meanings[key] = digest_of(data), len(data)
         return Segment(role, path, value, spelling, meaning[0], meaning[1], read)
 
+    def _entries(
+        self,
+        key: str,
+        role: Callable[[Any], Role],
+        plain: Callable[[Any], Any],
+        read: Callable[[Segment], Content],
+    ) -> list[Segment]:
+        """A segment for each object in the list at `key`."""
+        segments = self.loans[key].segments if key in self.loans else []
+        if type(entries := self.body.get(key)) is list:
+            for index in range(len(segments), len(entries)):
+                if type(entry := entries[index]) is dict:
+                    segments.append(self._segment(role(entry), (key, index), entry, plain, read))
+        return segments
+
+    def _unchecked(self, key: str) -> Iterator[tuple[int, Any]]:
+        """The entries of the list at `key`, but for those that an earlier request has passed."""
+        known = len(self.loans[key].segments) if key in self.loans else 0
+        return enumerate(entries[known:], known) if type(entries := self.body.get(key)) is list else iter(())
+
     def _before_edit(self, path: Path) -> None:
+        assert not self.loans, "only a fork is edited"
         if self._prompt is not None and path[0] in self.prompt_keys:
             prompt, self._prompt = self._prompt, None
-            segments = (*prompt.tools, *prompt.system, *prompt.messages)
-            self.spellings = {id(each.value): (each.value, each.spelling) for each in segments}
+            self._unedited = {id(each.value): each for each in (*prompt.tools, *prompt.system, *prompt.messages)}
 
     def _history(self) -> list[Any]:
         history: list[Any] = self.body.get(self.history_key) or []
@@ -234,11 +256,10 @@ class RequestView(ABC):
     def _check_fields(self) -> None:
         body = self.body
         for key in (self.history_key, "tools"):
-            entries = body.get(key)
-            if type(entries) is list and not _OBJECT.issuperset(map(type, entries)):
-                index = next(index for index, entry in enumerate(entries) if type(entry) is not dict)
-                raise ShapeError(f"`{key}[{index}]` must be an object")
-        if entries is not None and type(entries) is not list:
+            for index, entry in self._unchecked(key):
+                if type(entry) is not dict:
+                    raise ShapeError(f"`{key}[{index}]` must be an object")
+        if not isinstance(body.get("tools"), _LIST_TYPES):
             raise ShapeError("`tools` must be a list")
         if not isinstance(body.get("stream"), _SWITCH_TYPES):
             raise ShapeError("`stream` must be true or false")
@@ -250,7 +271,7 @@ class RequestView(ABC):
             raise ShapeError(f"`{format_path(path)}` must be a whole number, zero or more")
 
     def _check_messages(self) -> None:
-        for index, message in enumerate(self._history()):
+        for index, message in self._unchecked(self.history_key):
             if type(message.get("role")) is not str:
                 raise ShapeError(f"`{self.history_key}[{index}].role` must be a string")
             if not isinstance(message.get("content"), _CONTENT_TYPES):
@@ -259,8 +280,12 @@ class RequestView(ABC):
 
 _CONTENT_TYPES = (str, list, type(None))
 _SWITCH_TYPES = (bool, type(None))
-_OBJECT = frozenset((dict,))
+_LIST_TYPES = (list, type(None))
 _MAX_COUNT = 2**31
+
+
+def as_definition(_: Any) -> Role:
+    return "definition"
 
 
 def whole_number(value: Any) -> int | None:

@@ -177,6 +177,8 @@ class Exchange:
         if self.refusal:
             _drop_frames(self.refusal)
         self.scratch.clear()
+        if hasattr(self, "edits"):
+            self.edits.return_segments()
 
     def snapshot(self) -> dict[str, Any]:
         """JSON that explains the request afterwards, and holds no content."""

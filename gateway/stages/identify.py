@@ -9,7 +9,7 @@ from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.state.edit_store import EditRecord
 from gateway.state.edits import Edits
-from gateway.state.links import digest_segments, digest_text
+from gateway.state.links import digest_text
 from gateway.state.memory import Found, Turn
 from gateway.state.ownership import check_use, named_objects
 
@@ -119,7 +119,7 @@ def _continue(exchange: Exchange, found: Found) -> None:
         identity.branch = found.turn.branch
     if found.first_new:
         exchange.new_messages = messages[found.first_new :]
-        if found.is_exact or digest_segments(messages[: found.turn.length]) == found.turn.history:
+        if found.is_exact or exchange.request.prompt.history_name(found.turn.length) == found.turn.history:
             exchange.unseen_messages = messages[found.turn.length :]
 
 

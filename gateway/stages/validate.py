@@ -35,11 +35,11 @@ class Validate(Stage):
         if not raw or raw.isspace():
             raise Refusal("invalid_request", "The request body is empty. Send a JSON object.")
         try:
-            body, spellings = self._bodies.parse(raw, exchange.caller.tenant)
+            body, loans = self._bodies.parse(raw, f"{exchange.dialect.name} {exchange.caller.tenant}")
             if not isinstance(body, dict):
                 raise exact_json.JsonError("it is not a JSON object")
             request = exchange.dialect.view_of(Document(body, raw), exchange.inbound.path)
-            request.spellings = spellings
+            request.loans = loans
             request.check_shape()
         except (exact_json.JsonError, ShapeError) as error:
             raise Refusal("invalid_request", f"The request body cannot be used: {error}.") from None

@@ -33,7 +33,8 @@ class Edits:
         self._enforcing = not exchange.observing
         self._record = record
         self._anchors: dict[Segment, str] = {}
-        self._changed: dict[Text, None] = {}
+        self._changed: dict[Text, str] = {}
+        """With what the client wrote."""
         self._notes: list[str] = []
 
     def replace(self, segment: Segment, text: Text, value: str) -> None:
@@ -93,7 +94,7 @@ class Edits:
         for segment in self._request.system + self._request.messages:
             for index, value in record.get(_TEXTS + self._anchor(segment), {}).items():
                 for text in _texts(segment)[int(index) : int(index) + 1]:
-                    text.value, self._changed[text] = value, None
+                    self._rewrite(text, value)
         self._restore_originals([segment for segment in new_messages if segment.role == "assistant"])
 
     def apply(self) -> RequestView:
@@ -119,6 +120,13 @@ class Edits:
     async def save(self, ttl: float) -> str:
         """The generation of the record that later turns must find, if they need one."""
         return await self._record.save(ttl)
+
+    def return_segments(self) -> None:
+        """At the request's end: the next may use the same segments, and must find them as the client wrote them."""
+        for text, written in self._changed.items():
+            text.value = written
+        for loan in self._request.loans.values():
+            loan.is_returned = True
 
     def _end_with(self, attempt: "Attempt", messages: list[Any]) -> list[Any]:
         notes = attempt.scratch.get("notes", [])
@@ -161,11 +169,15 @@ class Edits:
 
     def _replace(self, segment: Segment, text: Text, value: str) -> None:
         if value != text.value:
-            text.value, self._changed[text] = value, None
+            self._rewrite(text, value)
             key = _TEXTS + self._anchor(segment)
             self._record.set(key, {**self._record.get(key, {}), str(_texts(segment).index(text)): value})
             if segment in self._request.system:
                 self._forget_past_system_blocks()
+
+    def _rewrite(self, text: Text, value: str) -> None:
+        self._changed.setdefault(text, text.value)
+        text.value = value
 
     def _forget_past_system_blocks(self) -> None:
         present = [self._anchor(segment) for segment in self._request.system]

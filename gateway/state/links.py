@@ -1,7 +1,6 @@
 """The names under which a turn is stored, such that the next request of its branch can work them out again."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from gateway.dialects import exact_json
@@ -10,7 +9,6 @@ from gateway.dialects.segments import Segment, canonical_arguments, digest_of
 
 _UNIQUE_ID_LENGTH = 16  # hosted providers' ids are longer; `call_1` and its like come back in every run
 _DISTINCTIVE_TEXT_LENGTH = 200
-_digest_of_segment = attrgetter("digest")
 
 
 class Signature(NamedTuple):
@@ -31,10 +29,6 @@ class Echo(NamedTuple):
 
 def digest_text(text: str) -> str:
     return digest_of(exact_json.encode(text)).hex()
-
-
-def digest_segments(segments: Sequence[Segment]) -> str:
-    return digest_of(b"".join(map(_digest_of_segment, segments))).hex()
 
 
 def digest_arguments(arguments: str) -> str:

@@ -15,7 +15,7 @@ from gateway.dialects import exact_json
 from gateway.dialects.view import RequestView
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange, Link
-from gateway.state.links import Echo, digest_segments, digest_text, echoes, reply_signatures
+from gateway.state.links import Echo, digest_text, echoes, reply_signatures
 from gateway.state.ownership import owner_rows
 from gateway.state.store import Entry
 
@@ -77,21 +77,21 @@ class Memory:
             found = await self._with_recalled(scope, turn, "response", 0) if turn else None
             return found, [_decode(row)[0] for row in latest]
         candidates = echoes(request.messages, 1)
-        histories = [digest_segments(request.messages[: echo.start]) for echo in candidates]
+        histories = [request.prompt.history_name(echo.start) for echo in candidates]
         exact = [scope + _exact_name(request, history, candidates[0]) for history in histories]
         rows = await store.get_many(keys + exact) if keys or exact else []
         found = await self._choose(scope, request, candidates[0], histories[0], rows[-1]) if candidates else None
         # The client may have kept part of an interrupted reply, or written an assistant turn of its own.
         for echo in echoes(request.messages, ECHOES_TRIED)[1:] if candidates and not found else ():
-            history = digest_segments(request.messages[: echo.start])
+            history = request.prompt.history_name(echo.start)
             row = await store.get(scope + _exact_name(request, history, echo))
             if found := await self._choose(scope, request, echo, history, row):
                 break
         return found, [_decode(row)[0] for row in rows[: len(keys)]]
 
     async def by_session(self, exchange: Exchange, turn: Turn) -> Found:
-        messages = exchange.request.messages
-        if 0 < turn.length <= len(messages) and digest_segments(messages[: turn.length]) == turn.history:
+        prompt, messages = exchange.request.prompt, exchange.request.messages
+        if 0 < turn.length <= len(messages) and prompt.history_name(turn.length) == turn.history:
             # The same request again has nothing new to count, but its edits are made afresh.
             return await self._with_recalled(_scope(exchange), turn, "session", turn.length % len(messages))
         return await self._with_recalled(_scope(exchange), turn, "session", 0)
@@ -112,7 +112,7 @@ class Memory:
         exchange.edits.keep_attempt(attempt)
         edits = await exchange.edits.save(ttl)
         called_tools, messages = bool(reply.calls), request.messages
-        head, history = _head(request), digest_segments(messages)
+        head, history = request.prompt.head_name(), request.prompt.history_name()
         # A sub-agent that inherits its parent's history must not retire the turn that the parent waits on.
         own_line = previous and previous.agent == identity.agent and identity.link != "session"
         trail = [*previous.trail, previous.name] if previous and own_line else []
@@ -191,22 +191,18 @@ def _scope(exchange: Exchange) -> str:
     return f"turn:{exchange.caller.tenant}:"
 
 
-def _head(request: RequestView) -> str:
-    return digest_segments(request.tools + request.system)
-
-
 def _exact(head: str, history: str, reply: str) -> str:
     return digest_text(head + history + reply)
 
 
 def _exact_name(request: RequestView, history: str, echo: Echo) -> str:
-    return "t" + _exact(_head(request), history, echo.signatures[0].digest)
+    return "t" + _exact(request.prompt.head_name(), history, echo.signatures[0].digest)
 
 
 def _is_plausible(turn: Turn, request: RequestView, echo: Echo) -> bool:
     """Many conversations have a reply such as "OK", so something else must match too."""
     same_tail = echo.start > 0 and request.messages[echo.start - 1].digest.hex() == turn.tail
-    return same_tail or (turn.length == echo.start and turn.head == _head(request))
+    return same_tail or (turn.length == echo.start and turn.head == request.prompt.head_name())
 
 
 def _decode(row: bytes | None) -> tuple[Turn | None, dict[str, Any]]:

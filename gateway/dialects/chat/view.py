@@ -2,6 +2,7 @@ from typing import Any
 
 from gateway.dialects.blocks import plain_field, read_blocks, without_markers
 from gateway.dialects.document import Path, dig
+from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import (
     Channel,
     Content,
@@ -12,7 +13,7 @@ from gateway.dialects.segments import (
     objects,
     string,
 )
-from gateway.dialects.view import Prompt, RequestView, ShapeError, whole_number
+from gateway.dialects.view import RequestView, ShapeError, as_definition, whole_number
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -70,16 +71,17 @@ class ChatView(RequestView):
             raise ShapeError("`stream_options` must be an object")
 
     def _read_prompt(self) -> Prompt:
-        segment, body, prompt = self._segment, self.body, Prompt([], [], [])
-        for key in ("tools", "functions"):
-            for index, tool in objects(body[key]) if key in body else ():
-                prompt.tools.append(segment("definition", (key, index), tool, without_markers, _read_tool))
-        place = prompt.system
-        for index, message in enumerate(self._history()):
-            if (role := _ROLES.get(message["role"], "user")) != "system":
-                place = prompt.messages
-            place.append(segment(role, ("messages", index), message, _plain, _read_message))
-        return prompt
+        tools = self._entries("tools", as_definition, without_markers, _read_tool)
+        if "functions" in self.body:
+            tools = tools + self._entries("functions", as_definition, without_markers, _read_tool)
+        entries, first = self._entries("messages", _role, _plain, _read_message), 0
+        while first < len(entries) and entries[first].role == "system":
+            first += 1
+        return Prompt(tools, entries[:first], entries[first:])
+
+
+def _role(message: dict[str, Any]) -> Role:
+    return _ROLES.get(message["role"], "user")
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:

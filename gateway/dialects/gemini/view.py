@@ -4,8 +4,9 @@ from typing import Any
 
 from gateway.dialects import exact_json
 from gateway.dialects.document import Path, dig
+from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import Channel, Content, Role, Segment, Text, ToolDefinition, objects, string
-from gateway.dialects.view import Prompt, RequestView, ShapeError, whole_number
+from gateway.dialects.view import RequestView, ShapeError, whole_number
 
 
 class GeminiView(RequestView):
@@ -66,7 +67,7 @@ class GeminiView(RequestView):
     def check_shape(self) -> None:
         super().check_shape()
         self._check_count(self.locate("generationConfig", "candidateCount"))
-        for index, message in enumerate(self._history()):
+        for index, message in self._unchecked("contents"):
             if not isinstance(message.get("parts"), list | None):
                 raise ShapeError(f"`contents[{index}].parts` must be a list")
         for holder in (self.body, self.get(*self.locate("generationConfig"))):
@@ -82,22 +83,18 @@ class GeminiView(RequestView):
         return decoded if isinstance(decoded, dict) else {"output": value}
 
     def _read_prompt(self) -> Prompt:
-        segment, prompt = self._segment, Prompt([], [], [])
+        segment, tools, system = self._segment, [], []
         for index, tool in objects(self.body.get("tools")):
             key = spelling(tool, "functionDeclarations")
             for position, declaration in objects(tool.get(key)):
                 path: Path = ("tools", index, key, position)
-                prompt.tools.append(segment("definition", path, declaration, _same, _read_declaration))
+                tools.append(segment("definition", path, declaration, _same, _read_declaration))
             if tool.keys() - {key}:
-                prompt.tools.append(segment("definition", ("tools", index), tool, _hosted_only, _read_hosted))
+                tools.append(segment("definition", ("tools", index), tool, _hosted_only, _read_hosted))
         path = self.locate("systemInstruction")
         if isinstance(instruction := self.get(*path), dict):
-            prompt.system.append(segment("system", path, instruction, _same, _read_message))
-        prompt.messages = [
-            segment(_role(message), ("contents", index), message, _same, _read_message)
-            for index, message in enumerate(self._history())
-        ]
-        return prompt
+            system.append(segment("system", path, instruction, _same, _read_message))
+        return Prompt(tools, system, self._entries("contents", _role, _same, _read_message))
 
 
 def spelling(holder: Any, name: str) -> str:

@@ -2,8 +2,9 @@ from typing import Any
 
 from gateway.dialects.blocks import THINKING_TYPES, plain_block, plain_field, read_block, read_blocks, without_markers
 from gateway.dialects.document import Path
+from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import Channel, Content, Role, Segment, ToolDefinition, objects, string
-from gateway.dialects.view import Prompt, RequestView, ShapeError, whole_number
+from gateway.dialects.view import RequestView, ShapeError, as_definition, whole_number
 
 _CLIENT_TOOL_TYPES = ("custom", "bash", "text_editor", "computer", "memory")
 
@@ -52,15 +53,9 @@ class MessagesView(RequestView):
         if system and isinstance(system, str):
             blocks = [(("system",), system)]
         return Prompt(
-            [
-                segment("definition", ("tools", index), tool, without_markers, _read_tool)
-                for index, tool in objects(self.body.get("tools"))
-            ],
+            self._entries("tools", as_definition, without_markers, _read_tool),
             [segment("system", path, block, plain_block, _read_system) for path, block in blocks],
-            [
-                segment(_role(message), ("messages", index), message, _plain, _read_message)
-                for index, message in enumerate(self._history())
-            ],
+            self._entries("messages", _role, _plain, _read_message),
         )
 
 

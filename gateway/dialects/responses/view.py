@@ -1,8 +1,10 @@
+from itertools import takewhile
 from typing import Any
 
 from gateway.dialects import exact_json
 from gateway.dialects.blocks import plain_field, read_blocks, without_markers
 from gateway.dialects.document import Path, dig
+from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import (
     Channel,
     Content,
@@ -14,7 +16,7 @@ from gateway.dialects.segments import (
     objects,
     string,
 )
-from gateway.dialects.view import Prompt, RequestView, ShapeError
+from gateway.dialects.view import RequestView, ShapeError, as_definition
 
 CALL_FIELDS = ("arguments", "input", "action", "actions", "operation")
 """Where the different kinds of call item keep what the tool is to do."""
@@ -78,26 +80,21 @@ class ResponsesView(RequestView):
         return [self.note(history)] if isinstance(history, str) else history
 
     def _read_prompt(self) -> Prompt:
-        segment = self._segment
-        prompt = Prompt(self._read_tools(self.body.get("tools"), ("tools",)), [], [])
+        segment, system = self._segment, []
+        tools = self._entries("tools", as_definition, without_markers, _read_tool)
         if instructions := string(self.body.get("instructions")):
-            prompt.system.append(segment("system", ("instructions",), instructions, str, _read_item))
+            system.append(segment("system", ("instructions",), instructions, str, _read_item))
         if isinstance(history := self.body.get("input"), str):
-            prompt.messages.append(segment("user", ("input",), history, self.note, _read_item))
-        for index, item in objects(history):
-            role = _role(item)
-            if role == "definition" and not prompt.messages:
-                prompt.tools += self._read_tools(item.get("tools"), ("input", index, "tools"))
-            else:
-                place = prompt.system if role == "system" and not prompt.messages else prompt.messages
-                place.append(segment(role, ("input", index), item, _plain, _read_item))
-        return prompt
-
-    def _read_tools(self, tools: Any, path: Path) -> list[Segment]:
-        return [
-            self._segment("definition", (*path, index), tool, without_markers, _read_tool)
-            for index, tool in objects(tools)
-        ]
+            return Prompt(tools, system, [segment("user", ("input",), history, self.note, _read_item)])
+        items, added = self._entries("input", _role, _plain, _read_item), []
+        opening = list(takewhile(lambda item: item.role in ("system", "definition"), items))
+        for item in opening:
+            if item.role == "system":
+                system.append(item)
+                continue
+            for index, tool in objects(item.value.get("tools")):
+                added.append(segment("definition", (*item.path, "tools", index), tool, without_markers, _read_tool))
+        return Prompt(tools + added, system, items[len(opening) :])
 
 
 class CompactionView(ResponsesView):

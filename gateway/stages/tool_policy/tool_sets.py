@@ -7,7 +7,6 @@ from gateway.dialects.reply import Part
 from gateway.dialects.segments import ToolDefinition
 from gateway.dialects.view import RequestView
 from gateway.stages.tool_results import full_name
-from gateway.state.links import digest_segments
 from policies.tools import lint
 from policies.tools.rules import Call
 
@@ -38,17 +37,17 @@ class ToolSet:
 
 class ToolSets:
     def __init__(self) -> None:
-        self._kept: dict[str, ToolSet] = {}
+        self._kept: dict[bytes, ToolSet] = {}
         self._size = 0
 
     def of(self, request: RequestView) -> ToolSet:
-        digest = digest_segments(request.tools)
-        if (known := self._kept.get(digest)) is None:
+        digests = request.prompt.tool_digests()
+        if (known := self._kept.get(digests)) is None:
             size = sum(tool.size for tool in request.tools)
             if len(self._kept) >= MAX_KEPT_SETS or self._size + size > MAX_KEPT_BYTES:
                 self._kept, self._size = {}, 0
             self._size += size
-            known = self._kept[digest] = ToolSet([each for tool in request.tools for each in tool.content.definitions])
+            known = self._kept[digests] = ToolSet([each for tool in request.tools for each in tool.content.definitions])
         return known
 
     def calls(self, request: RequestView, parts: list[Part]) -> list[Call]:

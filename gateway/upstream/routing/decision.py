@@ -9,7 +9,6 @@ from budgets.money import to_usd
 from gateway.config.routes import Mode
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
-from gateway.state.links import digest_segments
 from gateway.upstream.routing import classifier
 from gateway.upstream.routing.facts import Facts, run_money
 from gateway.upstream.routing.memo import Memo, recall
@@ -72,7 +71,7 @@ class Decision:
         if memo is None or previous is None or memo.model != self._model:
             return None
         # Tied by a header alone and with another system prompt, this is a sub-agent: it shares no cache.
-        if exchange.identity.link == "session" and previous.head != digest_segments(request.tools + request.system):
+        if exchange.identity.link == "session" and previous.head != request.prompt.head_name():
             return None
         return memo
 

@@ -7,7 +7,6 @@ import pytest
 
 from gateway.dialects import exact_json, resent
 from gateway.dialects.resent import ResentBodies
-from gateway.dialects.segments import spelling_of
 
 STYLES = [{"separators": (",", ":"), "ensure_ascii": False}, {}, {"indent": 2}]
 WORDS = ["plain", "ошибка", '"messages":[{}]', "\\", "}]", "\n", "😀", ","]
@@ -56,8 +55,6 @@ def test_any_series_of_bodies_parses_as_each_would_alone(seed):
         raw = written(dict(fields), style)
         for each in (raw, damaged(raw, dice), raw):
             assert outcome(lambda raw: bodies.parse(raw, "t")[0], each) == outcome(exact_json.loads, each)
-        for identity, (value, spelling) in bodies.parse(raw, "t")[1].items():
-            assert (identity, spelling) == (id(value), spelling_of(value))
 
 
 @pytest.mark.parametrize("style", STYLES)
