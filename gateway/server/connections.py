@@ -48,8 +48,15 @@ class BoundedConnection(HttpToolsProtocol):
             self.scope[RESPOND] = partial(self._respond, self._requests)  # type: ignore[literal-required]
 
     def on_body(self, body: bytes) -> None:
-        self._head_size = 0
-        super().on_body(body)
+        """Most bodies come in one piece, which needs neither uvicorn's two copies nor a pause in reading."""
+        self._head_size, cycle = 0, self.cycle
+        if cycle.body or cycle.response_complete:
+            if type(cycle.body) is not bytearray:  # appending to bytes would take quadratic time
+                cycle.body = bytearray(cycle.body)
+            super().on_body(body)
+        else:
+            cycle.body = body  # type: ignore[assignment]
+            cycle.message_event.set()
 
     def on_response_complete(self) -> None:
         if self.pipeline or self.transport.is_closing():

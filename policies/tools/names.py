@@ -9,6 +9,7 @@ MAX_NAME_LENGTH = 512
 """Providers allow 128 characters at most."""
 
 _SEPARATOR = re.compile(r"__|[./:]+")
+_ODD = re.compile(r"[^\w.:/*?\[\]-]")
 
 
 def plain_name(name: str) -> str:
@@ -18,7 +19,7 @@ def plain_name(name: str) -> str:
 
 def quoted(name: str) -> str:
     """A name for a message. The model chooses names, so a long or odd one is cut down."""
-    return "`" + re.sub(r"[^\w.:/*?\[\]-]", "?", name[:80]) + "`"
+    return "`" + _ODD.sub("?", name[:80]) + "`"
 
 
 def may_overlap(first: str, second: str) -> bool:
