@@ -8,6 +8,7 @@ from gateway.approvals.desk import Approvals
 from gateway.config.root import Config
 from gateway.config.secrets import configured_or_generated
 from gateway.keys.registry import Keys
+from gateway.pipeline.load import Load
 from gateway.pipeline.runner import Pipeline
 from gateway.state.backend import configured_state
 from gateway.state.cipher import Cipher
@@ -24,6 +25,9 @@ class Services:
         self.config = config
         self.state = configured_state(config)
         self.store = self.state.store
+        self.load = Load()
+        if self.state.database:
+            self.state.database.is_only_writer = self.load.is_only_request
         self.cipher = Cipher(configured_or_generated(config.state_secret, config.data_dir, "state_secret"))
         self.memory = Memory(self)
         self.webhooks = Webhooks(self)

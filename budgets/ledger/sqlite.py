@@ -31,7 +31,8 @@ ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, fields = excluded.f
 _PAGE = 500
 _SWEPT_ROWS = 10_000
 
-_Entry = tuple[Callable[..., Any], tuple[Any, ...], asyncio.Future[Any]]
+_Posting = tuple[Callable[..., Any], tuple[Any, ...]]
+_Entry = tuple[_Posting, asyncio.Future[Any]]
 
 
 class SqliteLedger(Ledger):
@@ -55,9 +56,11 @@ class _SqliteBackend:
     def _post(self, operation: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
         """The calls that come together are one write, which reads and saves the accounts that they share just once."""
         if not self._waiting:
+            if self._database.is_only_writer():
+                return self._database.write(lambda db: _Books(db).enter([(operation, arguments)])[0])
             self._write(self._waiting)
         done = asyncio.get_running_loop().create_future()
-        self._waiting.append((operation, arguments, done))
+        self._waiting.append(((operation, arguments), done))
         return done
 
     def _write(self, entries: list[_Entry]) -> None:
@@ -67,10 +70,7 @@ class _SqliteBackend:
 
         def work(db: Connection) -> list[Any]:
             close_the_list()
-            books = _Books(db)
-            results = [operation(books, *arguments) for operation, arguments, _ in entries]
-            books.save()
-            return results
+            return _Books(db).enter([posting for posting, _ in entries])
 
         def answer(write: asyncio.Future[list[Any]]) -> None:
             close_the_list()
@@ -78,12 +78,12 @@ class _SqliteBackend:
             for index, entry in enumerate(entries):
                 if error and len(entries) > 1 and not isinstance(error, StateUnavailable):
                     self._write([entry])  # so that only the faulty call fails
-                elif entry[2].cancelled():
+                elif entry[1].cancelled():
                     continue
                 elif error:
-                    entry[2].set_exception(error)
+                    entry[1].set_exception(error)
                 else:
-                    entry[2].set_result(write.result()[index])
+                    entry[1].set_result(write.result()[index])
 
         self._database.write(work).add_done_callback(answer)
 
@@ -159,6 +159,13 @@ class _Books:
         self._changed: dict[str, int] = {}
         self._holds: list[tuple[str, int, bytearray]] = []
 
+    def enter(self, postings: list[_Posting]) -> list[Any]:
+        results = [operation(self, *arguments) for operation, arguments in postings]
+        self._save_holds()
+        rows = [_row(name, self._opened[name], now) for name, now in self._changed.items()]
+        self._db.executemany(_SAVE_ACCOUNT, rows)
+        return results
+
     def reserve(self, claim: Claim, hold: Hold, now: Moment) -> Admission:
         accounts = self._open(hold["accounts"], now)
         before = list(map(dict.copy, accounts))
@@ -187,11 +194,6 @@ class _Books:
         if bill.estimate:
             _save_estimate(db, rules.estimate_of(settlement, now.ms))
         return list(map(dict.copy, accounts))
-
-    def save(self) -> None:
-        self._save_holds()
-        rows = [_row(name, self._opened[name], now) for name, now in self._changed.items()]
-        self._db.executemany(_SAVE_ACCOUNT, rows)
 
     def _open(self, names: list[str], now: Moment) -> list[Account]:
         opened, accounts = self._opened, []

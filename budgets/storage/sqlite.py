@@ -12,7 +12,6 @@ import random
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,10 +57,13 @@ class Database:
 
     def __init__(self, path: str | Path, *, lock_timeout: float = 5.0) -> None:
         self.path = Path(path)
+        self.is_only_writer: Callable[[], bool] = lambda: False
+        """Whether the running task has nobody to share a commit with, and nobody whom it could keep waiting."""
         self._lock_timeout = lock_timeout
         self._queue: list[_Write] = []
         self._checkpointer: asyncio.Task[None] | None = None
         self._checkpoint_due: asyncio.TimerHandle | None = None
+        self._checkpoints: sqlite3.Connection | None = None
         self._closed = False
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -124,9 +126,12 @@ class Database:
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
         now = time.monotonic()
-        if not self._queue:
-            loop.call_soon(self._gather, loop, now)
         self._queue.append(_Write(work, done, now))
+        if len(self._queue) == 1:
+            if self.is_only_writer():
+                self._flush(loop)
+            else:
+                loop.call_soon(self._gather, loop, now)
         return done
 
     async def close(self) -> None:
@@ -138,6 +143,8 @@ class Database:
             self._checkpoint_due.cancel()
         if self._checkpointer:
             await self._checkpointer
+        if self._checkpoints:
+            self._checkpoints.close()
         self._connection.close()
 
     def _connect(self, timeout: float) -> sqlite3.Connection:
@@ -243,11 +250,11 @@ class Database:
 
     def _checkpoint(self) -> None:
         try:
-            with closing(self._connect(timeout=0.1)) as connection:
-                _, pages, _ = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-                # Under steady writes a passive checkpoint never catches up, and the log would grow for ever.
-                if pages > _RESTART_LOG_AT_PAGES:
-                    connection.execute("PRAGMA wal_checkpoint(RESTART)")
+            connection = self._checkpoints = self._checkpoints or self._connect(timeout=0.1)
+            [(_, pages, _)] = connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            # Under steady writes a passive checkpoint never catches up, and the log would grow for ever.
+            if pages > _RESTART_LOG_AT_PAGES:
+                connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
         except sqlite3.Error as error:
             log.warning("cannot checkpoint %s: %s", self.path, error)
 

@@ -27,12 +27,12 @@ class Client:
         self._receive, self._send, self._limits, self.load = receive, send, limits, load
         self._respond: Callable[[int, Headers, bytes], bool] | None = scope.get(RESPOND)
         self._buffered = 0
-        self._gone = self._reading = self._writing = self._interruptible = False
+        self._gone = self._reading = self._timed_out = self._writing = self._interruptible = False
         self._last_write = monotonic()
         self._stream: tuple[Callable[[], Headers], bytes] | None = None
         self._task = cast("asyncio.Task[object]", asyncio.current_task())
         self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
-        load.requests += 1
+        load.requests.add(self._task)
 
     async def read_body(self) -> bytes:
         chunks, size, self._reading = [], 0, True
@@ -95,7 +95,9 @@ class Client:
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
         self._stream = None
         headers = [*headers, (b"content-length", b"%d" % len(body))]
-        if self._respond is not None and self._respond(status, headers, body):
+        if self._timed_out:
+            headers.append((b"connection", b"close"))
+        if not self._timed_out and self._respond is not None and self._respond(status, headers, body):
             self.started = True
         else:
             await self.start(status, headers)
@@ -107,7 +109,7 @@ class Client:
         self._stream = self._watch = None
         load = self.load
         load.forget(self)
-        load.requests -= 1
+        load.requests.discard(self._task)
         load.buffered -= self._buffered
 
     def __enter__(self) -> None:
@@ -129,7 +131,7 @@ class Client:
             self._watch = asyncio.create_task(self._watch_until_gone())
 
     def _stop_reading(self) -> None:
-        self._reading = False
+        self._reading, self._timed_out = False, True
         self._task.cancel()
 
     async def _watch_until_gone(self) -> None:

@@ -10,12 +10,17 @@ _CROWD, _BUSY_SHARE = 4, 0.6
 
 class Load:
     def __init__(self) -> None:
-        self.requests = self.buffered = 0
+        self.requests: set[asyncio.Task[object]] = set()
+        self.buffered = 0
         self.is_crowded = False
         """Requests are queueing for the CPU."""
         self._new: dict[object, Callable[[], None]] = {}
         self._older: dict[object, Callable[[], None]] = {}
         self._ticking = False
+
+    def is_only_request(self) -> bool:
+        """Whether the running task serves a request, and no other does."""
+        return len(self.requests) == 1 and asyncio.current_task() in self.requests
 
     def if_it_lasts(self, request: object, then: Callable[[], None]) -> None:
         """Calls `then` in one to two ticks. One timer for all requests costs less than one for each."""

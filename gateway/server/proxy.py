@@ -7,7 +7,6 @@ from starlette.types import Receive, Scope, Send
 from gateway.pipeline.client import Client
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.inbound import Inbound
-from gateway.pipeline.load import Load
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.runner import Pipeline
 from gateway.server.routes import normalise, policed_dialect, side_dialect
@@ -18,19 +17,18 @@ from gateway.services import Services
 class Proxy:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self.load = Load()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         pipeline = self._services.pipeline
         inbound = Inbound(scope["method"], normalise(scope["path"]), scope["query_string"], scope["headers"])
         dialect = policed_dialect(inbound)
-        client = Client(scope, receive, send, pipeline.config.limits, self.load)
+        client = Client(scope, receive, send, pipeline.config.limits, self._services.load)
         exchange = Exchange(pipeline.config, inbound, dialect or side_dialect(inbound), client, side_call=not dialect)
         await pipeline.serve(exchange, self._begin)
 
     def _begin(self, pipeline: Pipeline, exchange: Exchange) -> Awaitable[None]:
         headers = exchange.inbound.headers
-        if self.load.requests > exchange.config.limits.max_requests:
+        if len(self._services.load.requests) > exchange.config.limits.max_requests:
             raise Refusal("overloaded", "The gateway is serving too many requests. Try again.", retry_after=1)
         if _is_from_a_page(headers):
             raise Refusal("not_permitted", "Web pages may not call the gateway. Call it from your server.")

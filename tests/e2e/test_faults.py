@@ -68,7 +68,22 @@ def own_account(gateway, key="sk-caller"):
 )
 def test_a_client_that_stops_sending_is_let_go(shared_gateway, sent, answer):
     with connected(shared_gateway(IMPATIENT), sent) as client:
-        assert client.recv(12) == answer
+        assert until_closed(client)[:12] == answer
+
+
+def test_a_timed_out_request_says_that_its_connection_closes(shared_gateway):
+    with connected(shared_gateway(IMPATIENT), POST + b"content-length: 99\r\n\r\n{") as client:
+        assert b"connection: close" in client.recv(4096)
+
+
+def test_a_body_in_many_small_chunks_arrives_whole(provider, shared_gateway):
+    provider.always("Fine.")
+    body = json.dumps({"model": "gpt-5-mini", "messages": [{"role": "user", "content": OPENING * 400}]}).encode()
+    chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in body)
+    head = POST + b"transfer-encoding: chunked\r\n\r\n"
+    with connected(shared_gateway(), head + chunks + b"0\r\n\r\n") as client:
+        assert client.recv(12) == b"HTTP/1.1 200"
+    assert provider.last.body == body
 
 
 def test_a_quiet_call_and_an_idle_connection_outlast_the_clients_timeout(provider, shared_gateway):

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import sqlite3
 import stat
 import time
@@ -52,6 +53,24 @@ async def test_neighbours_of_a_failing_write_wait_for_a_process_that_takes_the_l
     results = await asyncio.gather(*(note(database, text) for text in ("a", None, "b")), return_exceptions=True)
     other.close()
     assert isinstance(results[1], sqlite3.IntegrityError)
+    assert notes(database) == ["a", "b"]
+
+
+async def test_the_only_writer_commits_without_waiting_for_others(database):
+    database.is_only_writer = lambda: True
+    assert note(database, "a").result() == 1
+    assert isinstance(note(database, None).exception(), sqlite3.IntegrityError)
+    with contextlib.closing(sqlite3.connect(database.path)) as other:
+        assert other.execute("SELECT text FROM notes").fetchall() == [("a",)]
+
+
+async def test_the_only_writer_waits_its_turn_behind_another_process(database):
+    database.is_only_writer = lambda: True
+    with contextlib.closing(sqlite3.connect(database.path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writes = [note(database, text) for text in "ab"]
+        assert not any(write.done() for write in writes)
+    await asyncio.gather(*writes)
     assert notes(database) == ["a", "b"]
 
 
