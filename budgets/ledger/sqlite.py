@@ -58,7 +58,7 @@ class _SqliteBackend:
         if not self._waiting:
             if self._database.is_only_writer():
                 return self._database.write(lambda db: _Books(db).enter([(operation, arguments)])[0])
-            self._write(self._waiting)
+            self._write(self._waiting)  # with other writers about, it runs later, when the list has filled
         done = asyncio.get_running_loop().create_future()
         self._waiting.append(((operation, arguments), done))
         return done
@@ -75,15 +75,15 @@ class _SqliteBackend:
         def answer(write: asyncio.Future[list[Any]]) -> None:
             close_the_list()
             error = write.exception()
-            for index, entry in enumerate(entries):
+            for index, (posting, done) in enumerate(entries):
                 if error and len(entries) > 1 and not isinstance(error, StateUnavailable):
-                    self._write([entry])  # so that only the faulty call fails
-                elif entry[1].cancelled():
+                    self._write([(posting, done)])  # so that only the faulty call fails
+                elif done.cancelled():
                     continue
                 elif error:
-                    entry[1].set_exception(error)
+                    done.set_exception(error)
                 else:
-                    entry[1].set_result(write.result()[index])
+                    done.set_result(write.result()[index])
 
         self._database.write(work).add_done_callback(answer)
 

@@ -119,7 +119,7 @@ class Database:
         """Runs `work` atomically and is done once it is committed. If it raises, its own changes alone are undone.
 
         Writes that come together share a transaction, so `work` is undone and run again if another fails. A write still
-        happens if its caller is cancelled.
+        happens if its caller is cancelled. That of the only writer may be over when this returns.
         """
         if self._closed:
             raise StateUnavailable(f"the database {self.path} is closed")

@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
@@ -21,6 +22,8 @@ MAX_KEPT_SIZE = 64 * 2**20
 """About the memory that one worker spends on this."""
 MAX_LIST_SIZE = MAX_KEPT_SIZE // 4
 _SIZE_OF_A_BYTE, _SIZE_OF_A_VALUE, _SIZE_OF_A_SEGMENT = 3, 150, 1000
+# One dash makes Python keep a whole string at two bytes a character, and one emoji at four. There may be two copies.
+_MORE_IF_WIDE, _MORE_IF_WIDEST = 3, 7
 LARGEST_BODY = MAX_LIST_SIZE // _SIZE_OF_A_BYTE
 
 _MARK = secrets.token_hex(16)
@@ -43,8 +46,9 @@ class _Entries:
     text: bytearray = field(default_factory=bytearray)
     ends: list[int] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
-    loan: Loan = field(default_factory=Loan)
+    sizes: list[int] = field(default_factory=list)
     size: int = 0
+    loan: Loan = field(default_factory=Loan)
 
     def keep_those_in(self, raw: bytes, start: int) -> None:
         if raw.startswith(self.text, start):
@@ -52,14 +56,25 @@ class _Entries:
         with memoryview(self.text) as text:
             count = bisect_left(self.ends, True, key=lambda end: not raw.startswith(text[:end], start))
         end = self.ends[count - 1] if count else 0
-        self.size -= _parsed_size(self.text[end:]) + _SIZE_OF_A_SEGMENT * (len(self.values) - count)
-        del self.text[end:], self.ends[count:], self.values[count:]
+        self.size -= sum(self.sizes[count:])
+        del self.text[end:], self.ends[count:], self.values[count:], self.sizes[count:]
 
-    def add(self, text: bytes, ends: list[int], values: list[Any]) -> None:
-        self.ends += [len(self.text) + end for end in ends]
-        self.text += text
-        self.values += values
-        self.size += _parsed_size(text) + _SIZE_OF_A_SEGMENT * len(values)
+    def grow(self, raw: bytes, start: int, new_ends: list[int], entries: list[Any]) -> Loan:
+        """Keeps as many of the list's new entries as fit, and lends the segments of the known ones."""
+        loan = self.loan.renewed(len(self.values))
+        start += len(self.text)
+        for begin, end in pairwise([0, *new_ends]):
+            text = raw[start + begin : start + end]
+            if self.size + (size := _entry_size(text)) > MAX_LIST_SIZE:
+                break
+            self.text += text
+            self.ends.append(len(self.text))
+            self.values.append(entries[len(self.values)])
+            self.sizes.append(size)
+            self.size += size
+        # The borrower adds a segment for every entry, and those of entries that did not fit must not stay.
+        self.loan = loan if len(self.values) == len(entries) else Loan(loan.segments.copy())
+        return loan
 
 
 class _List(NamedTuple):
@@ -89,13 +104,8 @@ class ResentBodies:
             return exact_json.loads(raw, self._max_depth), {}
         loans = {}
         for name, (start, known, new_ends) in lists.items():
-            entries, start = body[name], start + len(known.text)
-            entries[:1] = known.values
-            loans[name] = known.loan = known.loan.renewed(len(known.values))
-            if new_ends:
-                known.add(raw[start : start + new_ends[-1]], new_ends, entries[len(known.values) :][: len(new_ends)])
-            if len(entries) > len(known.values):  # the segments of the rest would stay, and not be counted
-                known.loan = Loan([*known.loan.segments])
+            body[name][:1] = known.values
+            loans[name] = known.grow(raw, start, new_ends, body[name])
             self._keep(scope, name, known)
         return body, loans
 
@@ -123,10 +133,10 @@ class ResentBodies:
         return _Entries()
 
     def _keep(self, scope: str, name: str, entries: _Entries) -> None:
+        if len(entries.text) < _SAMPLE:
+            return
         settled = entries.ends[max(0, len(entries.ends) - 1 - _UNSETTLED)]
         place = next(_places(settled), _SAMPLE)
-        if entries.size > MAX_LIST_SIZE or len(entries.text) < _SAMPLE:
-            return
         key = scope, name, place, bytes(entries.text[place - _SAMPLE : place])
         self._size += entries.size - (other.size if (other := self._kept.pop(key, None)) else 0)
         self._kept[key] = entries
@@ -147,7 +157,7 @@ def _ends_of_objects(raw: bytes, start: int, room: int) -> list[int]:
     """Of the objects that follow in a list, if they could be kept. This only finds ends; the parser judges them."""
     if not _OBJECT_FOLLOWS.match(raw, start):
         return []
-    if len(raw) - start > _QUICKLY_SCANNED and _parsed_size(raw[start:]) > room:
+    if len(raw) - start > _QUICKLY_SCANNED and _least_size(raw[start:]) > room:
         return []
     text, ends = str(memoryview(raw)[start:], "latin-1"), [0]
     while gap := _BEFORE_ENTRY.match(text, ends[-1]):
@@ -163,5 +173,13 @@ def _places(size: int) -> Iterator[int]:
         size = place - 1
 
 
-def _parsed_size(text: bytes | bytearray) -> int:
+def _entry_size(text: bytes) -> int:
+    size = _SIZE_OF_A_SEGMENT + _least_size(text)
+    if text.isascii() and b"\\u" not in text:
+        return size
+    has_emoji = b"\xf0" in text or b"\\ud8" in text or b"\\uD8" in text
+    return size + len(text) * (_MORE_IF_WIDEST if has_emoji else _MORE_IF_WIDE)
+
+
+def _least_size(text: bytes) -> int:
     return _SIZE_OF_A_BYTE * len(text) + _SIZE_OF_A_VALUE * (text.count(b",") + text.count(b"[") + text.count(b"{"))

@@ -40,7 +40,7 @@ def canonical_arguments(arguments: Any) -> Any:
 
 @dataclass(slots=True, eq=False)
 class Text:
-    """Text that the model reads. `value` follows the stages' rewrites."""
+    """Text that the model reads. Only `Edits` may rewrite `value`: later requests share it, so it must be put back."""
 
     channel: Channel
     value: str
@@ -171,7 +171,7 @@ class Loan:
     """The segments of a list's first entries, kept between requests. Stages rewrite texts, so only one has them."""
 
     segments: list[Segment] = field(default_factory=list)
-    """The borrower adds those of the other entries."""
+    """The borrower adds those of the other entries, once they have passed `check_shape`."""
     is_returned: bool = False
 
     def renewed(self, count: int) -> "Loan":

@@ -222,7 +222,7 @@ class RequestView(ABC):
             for index in range(len(segments), len(entries)):
                 if type(entry := entries[index]) is dict:
                     segments.append(self._segment(role(entry), (key, index), entry, plain, read))
-        return segments
+        return segments.copy()
 
     def _unchecked(self, key: str) -> Iterator[tuple[int, Any]]:
         """The entries of the list at `key`, but for those that an earlier request has passed."""

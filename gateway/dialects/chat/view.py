@@ -73,7 +73,7 @@ class ChatView(RequestView):
     def _read_prompt(self) -> Prompt:
         tools = self._entries("tools", as_definition, without_markers, _read_tool)
         if "functions" in self.body:
-            tools = tools + self._entries("functions", as_definition, without_markers, _read_tool)
+            tools += self._entries("functions", as_definition, without_markers, _read_tool)
         entries, first = self._entries("messages", _role, _plain, _read_message), 0
         while first < len(entries) and entries[first].role == "system":
             first += 1

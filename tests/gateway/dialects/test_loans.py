@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -22,8 +23,8 @@ def small_bodies_too(monkeypatch):
     monkeypatch.setattr(resent, "SMALLEST_BODY", 0)
 
 
-def view_of(bodies, url, body):
-    raw, path = json.dumps(body).encode(), url.partition("?")[0]
+def view_of(bodies, url, body, escaped=True):
+    raw, path = json.dumps(body, ensure_ascii=escaped).encode(), url.partition("?")[0]
     root, loans = bodies.parse(raw, path) if bodies else (exact_json.loads(raw), {})
     view = policed_dialect(Inbound("POST", path, b"", [])).view_of(Document(root, raw), path)
     view.loans = loans
@@ -80,3 +81,31 @@ def test_an_entry_that_was_refused_is_refused_again():
     for _ in range(3):
         with pytest.raises(ShapeError, match=r"messages\[1\]\.role"):
             view_of(bodies, CHAT, body)
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+@pytest.mark.parametrize("sign", ["-", "—", "🚀"])
+def test_what_is_kept_stays_within_its_bound_whatever_the_characters(monkeypatch, sign, escaped):
+    monkeypatch.setattr(resent, "MAX_KEPT_SIZE", 2**21)
+    bodies = ResentBodies(200)
+    tracemalloc.start()
+    try:
+        for number in range(20):
+            call = {"type": "tool_use", "id": "a", "name": "write", "input": {"text": sign + f"{number:8}" * 1000}}
+            body = {"model": "m", "messages": [{"role": "assistant", "content": [call]}] * 10}
+            view = view_of(bodies, "/v1/messages", body, escaped)
+            assert all(message.calls for message in view.messages)
+        del view
+        assert 2**20 < tracemalloc.get_traced_memory()[0] < 1.1 * 2**21
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_list_that_outgrows_its_room_keeps_its_beginning(monkeypatch):
+    monkeypatch.setattr(resent, "MAX_LIST_SIZE", 8000)
+    bodies, body = ResentBodies(200), chat(*"abcdef")
+    for _ in range(3):
+        view = view_of(bodies, CHAT, body)
+        assert described(view) == described(view_of(None, CHAT, body))
+        give_back(view)
+    assert [entries.values for entries in bodies._kept.values()] == [body["messages"][:2]]
