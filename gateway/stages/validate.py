@@ -1,4 +1,3 @@
-import re
 from codecs import BOM_UTF8
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from gateway.services import Services
 
 _SAMPLE = 4096
-_NOT_TEXT = re.compile("[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")  # leaves the codes that terminals write
+_NOT_TEXT = bytes(range(0x20)).translate(None, b"\a\b\t\n\v\f\r\x1b")  # terminals write those
 _BINARY_SHARE = 0.1
 
 
@@ -80,4 +79,6 @@ def _is_empty(message: Segment) -> bool:
 
 def _is_binary(text: Text) -> bool:
     sample = text.value[:_SAMPLE] if text.channel == "user" else ""
-    return len(_NOT_TEXT.findall(sample)) > max(_BINARY_SHARE * len(sample), 2)
+    data = exact_json.encode(sample)
+    odd = len(data) - len(data.translate(None, _NOT_TEXT)) + sample.count("\ufffd")
+    return odd > max(_BINARY_SHARE * len(sample), 2)

@@ -30,6 +30,7 @@ _ALWAYS_READ: Mapping[Channel, tuple[str, ...]] = {
     "user": ("ignore rules",),
     "tool": ("ignore rules", "please send", "please grant"),
 }
+_OPENING_NO_PAIR = bytes(range(0, 256, 16))
 _A_REAL_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3}")  # a hex dump has none, and its repeats would add up to a score
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -113,5 +114,6 @@ class Model:
 
 
 def _pass_pairs(roles: NDArray[np.uint8], bounds: list[int], margins: Floats) -> None:
-    held = np.bitwise_or.reduceat(roles, bounds)[::2]
-    np.maximum(margins, 0, out=margins, where=held & (held >> 4) > 0)
+    if roles.tobytes().translate(None, _OPENING_NO_PAIR):  # most texts have no such word
+        held = np.bitwise_or.reduceat(roles, bounds)[::2]
+        np.maximum(margins, 0, out=margins, where=held & (held >> 4) > 0)
