@@ -12,6 +12,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
+from time import monotonic
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
@@ -20,6 +21,8 @@ from gateway.dialects.segments import Loan
 SMALLEST_BODY = 16_384
 MAX_KEPT_SIZE = 64 * 2**20
 """About the memory that one worker spends on this."""
+IDLE_SECONDS = 300
+"""Nothing says when a conversation has ended, and ended ones would fill all that room."""
 MAX_LIST_SIZE = MAX_KEPT_SIZE // 4
 _SIZE_OF_A_BYTE, _SIZE_OF_A_VALUE, _SIZE_OF_A_SEGMENT = 3, 150, 1000
 # One dash makes Python keep a whole string at two bytes a character, and one emoji at four. There may be two copies.
@@ -49,6 +52,7 @@ class _Entries:
     sizes: list[int] = field(default_factory=list)
     size: int = 0
     loan: Loan = field(default_factory=Loan)
+    used_at: float = 0.0
 
     def keep_those_in(self, raw: bytes, start: int) -> None:
         if raw.startswith(self.text, start):
@@ -92,6 +96,8 @@ class ResentBodies:
 
     def parse(self, raw: bytes, scope: str) -> tuple[Any, dict[str, Loan]]:
         """What `exact_json.loads` gives or raises, and by a list's name its known segments. Scopes share nothing."""
+        while self._kept and next(iter(self._kept.values())).used_at < monotonic() - IDLE_SECONDS:
+            self._forget_the_oldest()
         if not SMALLEST_BODY <= len(raw) <= LARGEST_BODY:
             return exact_json.loads(raw, self._max_depth), {}
         try:
@@ -139,9 +145,12 @@ class ResentBodies:
         place = next(_places(settled), _SAMPLE)
         key = scope, name, place, bytes(entries.text[place - _SAMPLE : place])
         self._size += entries.size - (other.size if (other := self._kept.pop(key, None)) else 0)
-        self._kept[key] = entries
+        self._kept[key], entries.used_at = entries, monotonic()
         while self._size > MAX_KEPT_SIZE:
-            self._size -= self._kept.popitem(last=False)[1].size
+            self._forget_the_oldest()
+
+    def _forget_the_oldest(self) -> None:
+        self._size -= self._kept.popitem(last=False)[1].size
 
 
 def _marked(raw: bytes, lists: dict[str, _List]) -> bytes:

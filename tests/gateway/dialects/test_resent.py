@@ -90,6 +90,18 @@ def test_the_oldest_are_forgotten(monkeypatch):
     assert bodies.parse(raws[0], "t")[0]["messages"][0] is not first[0]
 
 
+def test_a_conversation_that_has_gone_quiet_is_forgotten(monkeypatch):
+    bodies, raws = ResentBodies(200), [written({"messages": [{"content": letter * 2000}]}) for letter in "ab"]
+
+    def parsed_at(seconds, raw):
+        monkeypatch.setattr(resent, "monotonic", lambda: seconds)
+        return bodies.parse(raw, "t")[0]["messages"][0]
+
+    quiet, busy = (parsed_at(0, raw) for raw in raws)
+    assert parsed_at(200, raws[1]) is parsed_at(400, raws[1]) is busy
+    assert parsed_at(400, raws[0]) is not quiet
+
+
 def test_known_entries_cannot_be_moved_past_the_depth_limit():
     bodies, entries = ResentBodies(10), [{"content": "x" * 2000, "deep": [[[[[[]]]]]]}]
     bodies.parse(written({"messages": entries}), "t")
