@@ -230,7 +230,7 @@ class RequestView(ABC):
         return enumerate(entries[known:], known) if type(entries := self.body.get(key)) is list else iter(())
 
     def _before_edit(self, path: Path) -> None:
-        assert not self.loans, "only a fork is edited"
+        self.loans = {}  # they describe the lists as the client sent them
         if self._prompt is not None and path[0] in self.prompt_keys:
             prompt, self._prompt = self._prompt, None
             self._unedited = {id(each.value): each for each in (*prompt.tools, *prompt.system, *prompt.messages)}

@@ -138,3 +138,10 @@ def test_other_calls_that_carry_text_are_masked(shared_gateway, provider, path, 
 def test_a_count_that_cannot_be_masked_is_refused(shared_gateway, provider, body):
     response = shared_gateway(policy=MASK).post("/v1/messages/count_tokens", content=body, headers={"x-api-key": "k"})
     assert response.status_code == 400 and not provider.requests
+
+
+def test_a_large_list_of_objects_to_embed_is_masked_each_time(shared_gateway, provider):
+    body = {"model": "text-embedding-3-small", "input": [{"text": f"Write to {MAIL}. " + "More. " * 4000}]}
+    for _ in range(2):
+        assert shared_gateway(policy=MASK).post("/v1/embeddings", json=body).status_code == 200
+        assert MAIL.encode() not in provider.last.body
