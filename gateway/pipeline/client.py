@@ -27,7 +27,7 @@ class Client:
         self._receive, self._send, self._limits, self.load = receive, send, limits, load
         self._respond: Callable[[int, Headers, bytes], bool] | None = scope.get(RESPOND)
         self._buffered = 0
-        self._gone = self._reading = self._timed_out = self._writing = self._interruptible = False
+        self._gone = self._reading = self._writing = self._interruptible = False
         self._last_write = monotonic()
         self._stream: tuple[Callable[[], Headers], bytes] | None = None
         self._task = cast("asyncio.Task[object]", asyncio.current_task())
@@ -95,9 +95,7 @@ class Client:
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
         self._stream = None
         headers = [*headers, (b"content-length", b"%d" % len(body))]
-        if self._timed_out:
-            headers.append((b"connection", b"close"))
-        if not self._timed_out and self._respond is not None and self._respond(status, headers, body):
+        if self._respond is not None and self._respond(status, headers, body):
             self.started = True
         else:
             await self.start(status, headers)
@@ -131,7 +129,7 @@ class Client:
             self._watch = asyncio.create_task(self._watch_until_gone())
 
     def _stop_reading(self) -> None:
-        self._reading, self._timed_out = False, True
+        self._reading = False
         self._task.cancel()
 
     async def _watch_until_gone(self) -> None:

@@ -56,6 +56,8 @@ async def send_refusal(exchange: Exchange, refusal: Refusal) -> None:
         await client.write(dialect.error_event(refusal.status, refusal.code, refusal.message, codex), more=False)
         return
     exchange.headers["x-tidegate-error"] = refusal.code
+    if refusal.status == 408:
+        exchange.headers["connection"] = "close"
     if not refusal.waiting_helps:
         exchange.headers["x-should-retry"] = "false"
     elif refusal.retry_after is not None or refusal.status == 429:

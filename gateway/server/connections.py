@@ -73,6 +73,8 @@ class BoundedConnection(HttpToolsProtocol):
         if cycle.waiting_for_100_continue:  # the body will not come, and the next request would be taken for it
             cycle.keep_alive = False
             return False
+        if (b"connection", b"close") in headers:
+            return False
         cycle.response_started = cycle.response_complete = True
         lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
         self.transport.writelines((STATUS_LINE[status], lines, b"\r\n\r\n", body))
