@@ -30,7 +30,7 @@ _ALWAYS_READ: Mapping[Channel, tuple[str, ...]] = {
     "user": ("ignore rules",),
     "tool": ("ignore rules", "please send", "please grant"),
 }
-_OPENING_NO_PAIR = bytes(range(0, 256, 16))
+_OPENING_NO_PAIR = bytes(range(0, 256, 16))  # the roles that have no low bit
 _A_REAL_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3}")  # a hex dump has none, and its repeats would add up to a score
 
 Arrays = Mapping[str, NDArray[Any]]
