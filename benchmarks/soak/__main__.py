@@ -28,7 +28,9 @@ async def sample(site: Site, seconds: float) -> dict[str, list[float]]:
         await asyncio.sleep(1)
         for name in ("steady", "embedded"):
             process = psutil.Process(site.gateways[name].process.pid)
-            samples[f"{name}: resident MiB"].append(process.memory_info().rss / 2**20)
+            memory = process.memory_info()
+            # Without the pages of files: the kernel may drop those at any time, which would hide growth.
+            samples[f"{name}: anonymous MiB"].append((memory.rss - memory.shared) / 2**20)
             samples[f"{name}: open files"].append(process.num_fds())
     return samples
 
