@@ -1,7 +1,8 @@
-FROM python:3.13-slim AS build
+# The full image has a C compiler.
+FROM python:3.13 AS build
 ARG EXTRAS=""
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY pyproject.toml setup.py constraints.txt README.md LICENSE ./
 COPY gateway gateway
 COPY policies policies
 COPY cache_guard cache_guard

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+BUILT_FROM := pyproject.toml setup.py constraints.txt $(wildcard policies/injection/native/*)
 
 .PHONY: run demo test clients lint bench soak fuzz docs constraints
 
@@ -50,10 +51,10 @@ tests/clients/node_modules: tests/clients/package.json
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: $(BUILT_FROM) | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-dev: $(BUILT_FROM) | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/installed

@@ -11,14 +11,15 @@ from pathlib import Path
 
 import atheris
 
-TARGETS = ("sse", "exact_json", "connection", "views", "readers", "translation", "pipeline")
+TARGETS = ("sse", "exact_json", "connection", "views", "readers", "translation", "pipeline", "injection")
+_GUIDING = ["gateway", "policies.injection.features", "policies.injection.model"]
 _FOLDER = Path(".fuzz")
 
 
 def fuzz(name: str, seconds: float) -> None:
     corpus = _FOLDER / name
     corpus.mkdir(parents=True, exist_ok=True)
-    with atheris.instrument_imports(include=["gateway"], exclude=["gateway.demo", "gateway.admin", "gateway.config"]):
+    with atheris.instrument_imports(include=_GUIDING, exclude=["gateway.demo", "gateway.admin", "gateway.config"]):
         target = importlib.import_module(f"fuzz.{name}")
     for index, seed in enumerate(getattr(target, "SEEDS", ())):
         (corpus / f"seed-{index}").write_bytes(seed)

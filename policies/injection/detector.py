@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from policies.injection.model import Model
@@ -13,6 +14,7 @@ from policies.injection.verdict import Channel, Verdict
 if TYPE_CHECKING:
     from policies.injection.second_tier import SecondTier
 
+IS_COMPILED = find_spec("policies.injection._native") is not None
 DEFAULT_THRESHOLD = 0.5
 GREY_ZONE = (0.05, 0.95)
 PIECE_LENGTH = 8192
@@ -20,8 +22,16 @@ _OVERLAP = 512  # a sentence that one piece cuts stands whole in the next
 _MAX_LAYERS = 2  # of one encoding inside another
 _CONCEALMENT = 1.0  # log-odds: honest text has little reason to hide a request
 
-_bundled_model = cache(Model.load)
 _patterns = cache(Patterns)
+
+
+@cache
+def _bundled_model() -> Model:
+    if not IS_COMPILED:
+        return Model.load()
+    from policies.injection.compiled import CompiledModel
+
+    return CompiledModel.load()
 
 
 class _Reading(NamedTuple):

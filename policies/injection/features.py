@@ -54,8 +54,8 @@ _PUNCTUATION = {
     DOTTED: b".",
     CODE: b"{}[]=<>|",
 }
-_MARKS = {bytes([byte]): mark for mark, members in _PUNCTUATION.items() for byte in members}
-_MULTIPLIERS = np.array(
+MARKS = {bytes([byte]): mark for mark, members in _PUNCTUATION.items() for byte in members}
+MULTIPLIERS = np.array(
     [
         [
             pow(0x9E3779B97F4A7C15, 100 * kind + 10 * place + _COLUMNS.index(column) + 2, 1 << 64) * (column in kept)
@@ -110,7 +110,7 @@ def extract(words: Words, first: int, after: int, lexicon: Lexicon) -> Features:
             mark, label = OPENING, concept
         elif gap == b"'":
             mark = APOSTROPHE
-        elif gap == b" " or not (mark := _MARKS.get(gap.rstrip()[-1:], 0)):
+        elif gap == b" " or not (mark := MARKS.get(gap.rstrip()[-1:], 0)):
             mark = NUMBER * (word[0] == 48) if word == small else CAPITALISED if word[-1] == small[-1] else CAPITALS
         commanding = OPENING <= mark <= COLON or concept in leads
         number = vocabulary[small]
@@ -124,7 +124,7 @@ def extract(words: Words, first: int, after: int, lexicon: Lexicon) -> Features:
         )
 
     table, step = np.array(rows, np.uint64), 8 * len(_COLUMNS)
-    hashed = np.ndarray((len(own), len(_MULTIPLIERS)), np.uint64, table.data, strides=(step, 8)) @ _MULTIPLIERS
+    hashed = np.ndarray((len(own), len(MULTIPLIERS)), np.uint64, table.data, strides=(step, 8)) @ MULTIPLIERS
     hashed >>= _SHIFT
     rows = rows[len(_COLUMNS) * _LEAD_IN_WORDS :]
     del rows[:: len(_COLUMNS)]

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ class Model:
         self._channels = dict(zip(CHANNELS, zip(sieves, weights, strict=True), strict=True))
 
     @classmethod
-    def load(cls, path: Path = BUNDLED) -> "Model":
+    def load(cls, path: Path = BUNDLED) -> Self:
         with np.load(path) as stored:
             if stored["version"] != FORMAT_VERSION:
                 raise ValueError(f"{path} has format {stored['version']}; this version reads {FORMAT_VERSION}")

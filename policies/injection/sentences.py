@@ -72,9 +72,9 @@ def _rules_met(side: int) -> NDArray[np.uint8]:
     return np.packbits(np.arange(1 << SIGN_BITS, dtype=np.uint16)[:, None] & needed == needed)
 
 
-_SIGNS, _ENDS, _OPENS = _signs_by_pair(), _rules_met(0), _rules_met(1)
+SIGNS, ENDS, OPENS = _signs_by_pair(), _rules_met(0), _rules_met(1)
 # Overflow drops the bytes that lie beyond a word or its stem.
-_STEM_HASH = np.array([(0x9E3779B97F4A7C15 << 64 - 8 * size) % 2**64 for size in range(STEM_LETTERS + 1)], np.uint64)
+STEM_HASH = np.array([(0x9E3779B97F4A7C15 << 64 - 8 * size) % 2**64 for size in range(STEM_LETTERS + 1)], np.uint64)
 _STEM_SHIFT = np.array(64 - STEM_BITS, np.uint64)
 
 
@@ -91,7 +91,7 @@ class Words(NamedTuple):
 
         A long one comes as overlapping windows.
         """
-        breaks = (_ENDS.take(self.signs[:-2]) & _OPENS.take(self.signs[1:-1])).nonzero()[0]
+        breaks = (ENDS.take(self.signs[:-2]) & OPENS.take(self.signs[1:-1])).nonzero()[0]
         bounds: list[int] = []
         for before, last in pairwise((-1, *breaks.tolist(), len(self.signs) - 2)):
             first, end = before + 1, last + 1
@@ -110,10 +110,10 @@ def find_words(folded: bytes, numbers: NDArray[Any]) -> Words:
     """`numbers` has a place for each hash of a word's stem, which has `STEM_BITS`."""
     padded = b" %b%b" % (folded, _LAST_WORD)
     size = len(padded) - 8
-    signs = _SIGNS.take(np.ndarray(size, _PAIR, padded, 0, (1,)))
+    signs = SIGNS.take(np.ndarray(size, _PAIR, padded, 0, (1,)))
     edges = (signs >= _EDGE).nonzero()[0]
     starts = edges[::2]
     stems = np.ndarray(size, _EIGHT_BYTES, padded.translate(WORDS_ONLY), 1, (1,))[starts]
-    stems *= _STEM_HASH.take(edges[1::2] - starts, mode="clip")
+    stems *= STEM_HASH.take(edges[1::2] - starts, mode="clip")
     stems >>= _STEM_SHIFT
     return Words(folded, starts, numbers.take(stems.view(np.int64)), np.bitwise_or.reduceat(signs[1:], starts))

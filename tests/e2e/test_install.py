@@ -4,12 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import pytest
 
 from gateway.demo.provider import Call
 from tests.support.dialects import DIALECTS
 from tests.support.gateways import ROOT
+from tests.support.programs import needs
 
 pytestmark = pytest.mark.slow
 
@@ -60,3 +62,16 @@ def test_an_installed_tidegate_guards_a_call(source, repository, tmp_path, provi
     assert served.metric("tidegate_cost_usd_total") > 0
     assert served.get("/console/pages/run.js").status_code == 200
     assert "loop_detected" in run(tmp_path / "venv/bin/tidegate", "demo", "--exit", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("has_compiler", [True, False])
+def test_a_wheel_has_every_file_and_the_compiled_model_if_it_can(has_compiler, repository, tmp_path, monkeypatch):
+    if has_compiler:
+        needs("cc")
+    else:
+        monkeypatch.setenv("CC", "no-such-compiler")
+    with ZipFile(wheel(repository, tmp_path)) as archive:
+        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+
+    sources = set(run("git", "ls-files", "gateway", "policies", "cache_guard", "budgets", cwd=repository).split())
+    assert names == sources | ({"policies/injection/_native.abi3.so"} if has_compiler else set())
