@@ -7,6 +7,8 @@ import orjson
 from xxhash import xxh32_intdigest
 
 _SPACES = b" \t\n\r\f\v"
+_ASCII = bytes(range(128))
+_WIDE_SPACE = re.compile(r"[^\S\0-\x7f]")
 _SEPARATOR = rb"""[\\"':= #]{1,8}"""
 # Only labelled ids are noise: a page of bare ids is a new page. Each pattern starts with a literal or a digit, which
 # `re` finds quickly, and every repeat is bounded or possessive, so that the time stays linear.
@@ -103,7 +105,12 @@ def _plain(text: str) -> bytes:
 
 
 def _folded(text: str) -> bytes:
-    return (text.lower() if text.isascii() else " ".join(text.casefold().split())).encode(errors="replace")
+    data = text.encode(errors="replace")
+    # Most text has nothing beyond ASCII but quotes and dashes, which are no reason to fold it letter by letter.
+    beyond = "" if text.isascii() else data.translate(None, _ASCII).decode()
+    if beyond.isprintable() and beyond.casefold() == beyond:
+        return data.lower()
+    return _WIDE_SPACE.sub(" ", text.casefold()).encode(errors="replace")
 
 
 def _fingerprint(data: bytes, seed: int = 0) -> int:

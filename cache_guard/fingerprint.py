@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from xxhash import xxh3_64_hexdigest
@@ -18,6 +19,7 @@ MAX_ORDER = 16_384
 
 _SHORT_SECTION = 8
 _KEPT_SECTIONS = 256
+_spelling_of = attrgetter("spelling")
 
 
 class Trace(NamedTuple):
@@ -92,7 +94,7 @@ class Sections:
     def read(self, pieces: Sequence[Piece]) -> Section:
         if not _SHORT_SECTION < len(pieces) <= MAX_RECORDS:
             return self._read_all(pieces) if pieces else _EMPTY
-        name, spellings = pieces[0].spelling, b"".join([piece.spelling for piece in pieces])
+        name, spellings = pieces[0].spelling, b"".join(map(_spelling_of, pieces))
         known_spellings, known = self._latest.pop(name, (b"", _EMPTY))
         if not spellings.startswith(known_spellings):
             known = _EMPTY

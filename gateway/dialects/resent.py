@@ -191,4 +191,4 @@ def _entry_size(text: bytes) -> int:
 
 
 def _least_size(text: bytes) -> int:
-    return _SIZE_OF_A_BYTE * len(text) + _SIZE_OF_A_VALUE * (text.count(b",") + text.count(b"[") + text.count(b"{"))
+    return _SIZE_OF_A_BYTE * len(text) + _SIZE_OF_A_VALUE * (len(text) - len(text.translate(None, b",[{")))

@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.injection import _native, features, sentences
 from policies.injection.model import CHANNELS, Arrays, Model, Sentence
-from policies.injection.tokens import WORDS_ONLY, fold
+from policies.injection.tokens import FOLDED, WORDS_ONLY
 from policies.injection.verdict import Channel
 
 
@@ -16,12 +16,13 @@ class CompiledModel(Model):
         self._prepared = {channel: _native.prepare(self._tables(channel)) for channel in CHANNELS}
 
     def worst_sentence(self, text: str, channel: Channel) -> Sentence:
-        return Sentence._make(_native.worst_sentence(self._prepared[channel], fold(text)))
+        return Sentence._make(_native.worst_sentence(self._prepared[channel], text))
 
     def _tables(self, channel: Channel) -> dict[str, object]:
         lexicon, (sieve, weights) = self._lexicon, self._channels[channel]
         concepts = range(features.FIRST_GROUP)
         return {
+            "folded": FOLDED,
             "words_only": WORDS_ONLY,
             "signs": sentences.SIGNS,
             "ends": sentences.ENDS,

@@ -58,8 +58,8 @@ def _small(byte: int) -> int:
     return byte - len(_RUSSIAN) if 0 <= byte - _RUSSIAN_CAPITAL < len(_RUSSIAN) else byte
 
 
-_FOLDED = _fold_table()
-_FOLDED_ASCII = _FOLDED[:256].tobytes()
+FOLDED = _fold_table()
+_FOLDED_ASCII = FOLDED[:256].tobytes()
 WORDS_ONLY = bytes(map(_small, range(256)))
 """Translates folded text to lower case, with spaces for all else."""
 
@@ -68,7 +68,7 @@ def fold(text: str) -> bytes:
     """One byte for each character, with 0 for every digit."""
     if text.isascii():
         return text.encode().translate(_FOLDED_ASCII)
-    return _FOLDED.take(np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32), mode="clip").tobytes()
+    return FOLDED.take(np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32), mode="clip").tobytes()
 
 
 class Vocabulary(dict[bytes, int]):

@@ -130,9 +130,10 @@ class ToolRules:
         """Everything that is wrong with the call. It may go ahead if nothing denies it and each approval is given."""
         if unlisted := self.judge_name(call.name):
             return [unlisted]
-        name, violations = quoted(call.name), []
+        violations = []
         if not call.declared and self.undeclared != "off":
-            violations.append(Violation(self.undeclared, "undeclared", f"{name} is not among the request's tools."))
+            message = f"{quoted(call.name)} is not among the request's tools."
+            violations.append(Violation(self.undeclared, "undeclared", message))
         rules = [(f"rules[{index}]", rule) for index, rule in enumerate(self.rules) if call.name in rule.tools]
         if rules or self.arguments != "off":
             violations.extend(self._judge_arguments(call, rules, run))

@@ -75,22 +75,24 @@ static bool find_worst(const Tables *tables, const Words *words, Bounds *sentenc
 }
 
 static PyObject *worst_sentence(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *prepared, *answer = NULL;
-    Words words = {0};
-    if (!PyArg_ParseTuple(arguments, "Oy#", &prepared, &words.folded, &words.size)) return NULL;
+    PyObject *prepared, *text, *answer = NULL;
+    if (!PyArg_ParseTuple(arguments, "OU", &prepared, &text)) return NULL;
     const Tables *tables = tables_in(prepared);
     if (!tables) return NULL;
-    size_t room = (size_t)words.size / 2 + 2;
-    words.each = PyMem_New(Word, room);
-    Bounds *sentences = PyMem_New(Bounds, room);
-    if (words.each && sentences) {
+    size_t size = (size_t)PyUnicode_GetLength(text), most_words = size / 2 + 2;
+    Py_UCS4 *characters = PyUnicode_AsUCS4Copy(text);
+    Words words = {.folded = PyMem_Malloc(size + 1), .size = (Py_ssize_t)size, .each = PyMem_New(Word, most_words)};
+    Bounds *sentences = PyMem_New(Bounds, most_words);
+    if (characters && words.folded && words.each && sentences) {
         Sentence worst;
-        find_words(tables, &words);
+        find_words(tables, characters, &words);
         if (find_worst(tables, &words, sentences, &worst))
             answer = Py_BuildValue("dnn", worst.log_odds, worst.span.start, worst.span.end);
     } else {
         PyErr_NoMemory();
     }
+    PyMem_Free(characters);
+    PyMem_Free(words.folded);
     PyMem_Free(words.each);
     PyMem_Free(sentences);
     return answer;

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 enum {
+    FOLDED_CHARACTERS = 0x1F200,
     MAX_SENTENCE_WORDS = 36,
     STEM_LETTERS = 6,
     STEM_BITS = 20,
@@ -26,7 +27,7 @@ enum {
 typedef struct {
     Py_ssize_t numbers; /* how many words the model knows */
     PyObject *vocabulary;
-    const uint8_t *words_only, *ends, *opens, *marks;
+    const uint8_t *folded, *words_only, *ends, *opens, *marks;
     const uint16_t *signs, *stems;
     const uint64_t *stem_hash, *multipliers;
     const uint8_t *concepts, *fields, *endings, *groups, *leads, *labels, *roles;
@@ -42,7 +43,7 @@ typedef struct {
 } Word;
 
 typedef struct {
-    const uint8_t *folded;
+    uint8_t *folded;
     Py_ssize_t size;
     Word *each; /* one more than `count`, which starts at the text's end */
     Py_ssize_t count;
@@ -74,7 +75,7 @@ PyObject *prepare(PyObject *module, PyObject *named);
 const Tables *tables_in(PyObject *prepared);
 
 /* sentences.c */
-void find_words(const Tables *tables, Words *words);
+void find_words(const Tables *tables, const Py_UCS4 *text, Words *words);
 Py_ssize_t find_sentences(const Tables *tables, const Words *words, Bounds *sentences);
 
 /* features.c: false if Python has raised */

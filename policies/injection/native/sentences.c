@@ -1,4 +1,4 @@
-/* Finds the words and sentences of folded text. */
+/* Folds a text, and finds its words and sentences. */
 
 #include "model.h"
 
@@ -13,19 +13,22 @@ static uint16_t number_of(const Tables *tables, const uint8_t *word, Py_ssize_t 
     return tables->stems[stem * tables->stem_hash[size] >> (64 - STEM_BITS)];
 }
 
-/* `words->each` has room for half the text's size, and two more. */
-void find_words(const Tables *tables, Words *words) {
-    const uint8_t *folded = words->folded;
+/* `words->folded` has room for the text and one more, and `words->each` for half as many and two more. */
+void find_words(const Tables *tables, const Py_UCS4 *text, Words *words) {
+    uint8_t *folded = words->folded;
     Py_ssize_t size = words->size, at = 0, count = 0;
+    for (Py_ssize_t each = 0; each < size; each++)
+        folded[each] = tables->folded[text[each] < FOLDED_CHARACTERS ? text[each] : FOLDED_CHARACTERS - 1];
+    folded[size] = ' ';
     while (at < size && !is_letter(tables, folded[at])) at++;
     while (at < size) {
         Word word = {.start = at};
-        while (at < size && is_letter(tables, folded[at])) at++;
+        for (; at < size && is_letter(tables, folded[at]); at++)
+            word.signs |= signs_between(tables, folded[at], folded[at + 1]);
         word.end = at;
-        while (at < size && !is_letter(tables, folded[at])) at++;
-        for (Py_ssize_t pair = word.start; pair < least(at, size - 1); pair++)
-            word.signs |= signs_between(tables, folded[pair], folded[pair + 1]);
-        if (at == size) word.signs |= signs_between(tables, folded[size - 1], ' ') | signs_between(tables, ' ', '0');
+        for (; at < size && !is_letter(tables, folded[at]); at++)
+            word.signs |= signs_between(tables, folded[at], folded[at + 1]);
+        if (at == size) word.signs |= signs_between(tables, ' ', '0');
         words->each[count++] = word;
     }
     words->each[count] = (Word){.start = size, .end = size};

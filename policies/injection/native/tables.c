@@ -55,6 +55,7 @@ static void fill(Prepared *prepared, PyObject *named) {
     if (numbers < 0) return;
     tables->vocabulary = PyMapping_GetItemString(named, "vocabulary");
 
+    BORROW(folded, FOLDED_CHARACTERS);
     BORROW(words_only, 256);
     BORROW(signs, BYTE_PAIRS);
     BORROW(ends, SIGN_SETS);
