@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-BUILT_FROM := pyproject.toml setup.py constraints.txt $(wildcard policies/injection/native/*)
+BUILT_FROM := pyproject.toml setup.py constraints.txt $(wildcard gateway/dialects/*.c policies/injection/native/*)
 
 .PHONY: run demo test clients lint bench soak fuzz docs constraints
 

@@ -1,14 +1,18 @@
-"""The one compiled module. All else about the package is in pyproject.toml."""
+"""The compiled modules. Each has a twin in Python, for an install without a compiler. All else is in pyproject.toml."""
 
 from glob import glob
 
 from setuptools import Extension, setup
 
-native = Extension(
-    "policies.injection._native",
-    sources=sorted(glob("policies/injection/native/*.c")),
-    depends=glob("policies/injection/native/*.h"),
-    py_limited_api=True,
-    optional=True,  # without a compiler, NumPy does the same work
+SOURCES = {
+    "gateway.dialects._entry_ends": "gateway/dialects/_entry_ends.c",
+    "policies.injection._native": "policies/injection/native/*.c",
+}
+
+setup(
+    ext_modules=[
+        Extension(name, sorted(glob(files)), depends=glob(files[:-1] + "h"), py_limited_api=True, optional=True)
+        for name, files in SOURCES.items()
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )
-setup(ext_modules=[native], options={"bdist_wheel": {"py_limited_api": "cp311"}})

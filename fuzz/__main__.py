@@ -11,7 +11,7 @@ from pathlib import Path
 
 import atheris
 
-TARGETS = ("sse", "exact_json", "connection", "views", "readers", "translation", "pipeline", "injection")
+TARGETS = ("sse", "exact_json", "resent", "connection", "views", "readers", "translation", "pipeline", "injection")
 _GUIDING = ["gateway", "policies.injection.features", "policies.injection.model"]
 _FOLDER = Path(".fuzz")
 

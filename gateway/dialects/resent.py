@@ -4,18 +4,17 @@ The entries that a list is known to begin with are cut out, and a secret mark is
 turns up as that list's first entry, the cut was exactly those entries, and their parsed values are put back.
 """
 
-import json
 import re
 import secrets
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 from time import monotonic
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
+from gateway.dialects.entry_ends import End, find_ends, most_values
 from gateway.dialects.segments import Loan
 
 SMALLEST_BODY = 16_384
@@ -32,9 +31,7 @@ LARGEST_BODY = MAX_LIST_SIZE // _SIZE_OF_A_BYTE
 _MARK = secrets.token_hex(16)
 _WRITTEN_MARK = b'"%b"' % _MARK.encode()
 _LIST = re.compile(rb'"(messages|input|contents|tools)": ?\[')
-_BEFORE_ENTRY = re.compile(r"\s*+,?\s*+(?=\{)")
-_OBJECT_FOLLOWS = re.compile(_BEFORE_ENTRY.pattern.encode())
-_scan = json.JSONDecoder(parse_int=len).raw_decode
+_OBJECT_FOLLOWS = re.compile(rb"\s*+,?\s*+\{")
 _UNSETTLED = 3  # the last entries, in which clients move their cache markers
 _SAMPLE = 256
 _MOST_LISTS_TRIED = 8
@@ -63,13 +60,13 @@ class _Entries:
         self.size -= sum(self.sizes[count:])
         del self.text[end:], self.ends[count:], self.values[count:], self.sizes[count:]
 
-    def grow(self, raw: bytes, start: int, new_ends: list[int], entries: list[Any]) -> Loan:
+    def grow(self, raw: bytes, start: int, new_ends: list[End], entries: list[Any]) -> Loan:
         """Keeps as many of the list's new entries as fit, and lends the segments of the known ones."""
         loan = self.loan.renewed(len(self.values))
-        start += len(self.text)
-        for begin, end in pairwise([0, *new_ends]):
-            text = raw[start + begin : start + end]
-            if self.size + (size := _entry_size(text)) > MAX_LIST_SIZE:
+        known = len(self.text)
+        for end, values in new_ends:
+            text = raw[start + len(self.text) : start + known + end]
+            if self.size + (size := _entry_size(text, values)) > MAX_LIST_SIZE:
                 break
             self.text += text
             self.ends.append(len(self.text))
@@ -84,7 +81,7 @@ class _Entries:
 class _List(NamedTuple):
     start: int
     known: _Entries
-    new_ends: list[int]
+    new_ends: list[End]
     """Counted from the end of the known entries."""
 
 
@@ -127,7 +124,7 @@ class ResentBodies:
             new_ends = _ends_of_objects(raw, position, room=MAX_LIST_SIZE - known.size)
             if known.values or new_ends:
                 lists[name] = _List(start, known, new_ends)
-                position += new_ends[-1] if new_ends else 0
+                position += new_ends[-1][0] if new_ends else 0
         return lists
 
     def _take(self, scope: str, name: str, raw: bytes, start: int) -> _Entries:
@@ -162,16 +159,13 @@ def _marked(raw: bytes, lists: dict[str, _List]) -> bytes:
     return b"".join([*pieces, raw[position:]])
 
 
-def _ends_of_objects(raw: bytes, start: int, room: int) -> list[int]:
-    """Of the objects that follow in a list, if they could be kept. This only finds ends; the parser judges them."""
+def _ends_of_objects(raw: bytes, start: int, room: int) -> list[End]:
+    """Of the objects that follow in a list, if they could be kept."""
     if not _OBJECT_FOLLOWS.match(raw, start):
         return []
-    if len(raw) - start > _QUICKLY_SCANNED and _least_size(raw[start:]) > room:
+    if len(raw) - start > _QUICKLY_SCANNED and _least_size(rest := raw[start:], most_values(rest)) > room:
         return []
-    text, ends = str(memoryview(raw)[start:], "latin-1"), [0]
-    while gap := _BEFORE_ENTRY.match(text, ends[-1]):
-        ends.append(_scan(text, gap.end())[1])
-    return ends[1:]
+    return find_ends(raw, start)
 
 
 def _places(size: int) -> Iterator[int]:
@@ -182,13 +176,13 @@ def _places(size: int) -> Iterator[int]:
         size = place - 1
 
 
-def _entry_size(text: bytes) -> int:
-    size = _SIZE_OF_A_SEGMENT + _least_size(text)
+def _entry_size(text: bytes, values: int) -> int:
+    size = _SIZE_OF_A_SEGMENT + _least_size(text, values)
     if text.isascii() and b"\\u" not in text:
         return size
     has_emoji = b"\xf0" in text or b"\\ud8" in text or b"\\uD8" in text
     return size + len(text) * (_MORE_IF_WIDEST if has_emoji else _MORE_IF_WIDE)
 
 
-def _least_size(text: bytes) -> int:
-    return _SIZE_OF_A_BYTE * len(text) + _SIZE_OF_A_VALUE * (len(text) - len(text.translate(None, b",[{")))
+def _least_size(text: bytes, values: int) -> int:
+    return _SIZE_OF_A_BYTE * len(text) + _SIZE_OF_A_VALUE * values

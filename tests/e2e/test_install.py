@@ -65,7 +65,7 @@ def test_an_installed_tidegate_guards_a_call(source, repository, tmp_path, provi
 
 
 @pytest.mark.parametrize("has_compiler", [True, False])
-def test_a_wheel_has_every_file_and_the_compiled_model_if_it_can(has_compiler, repository, tmp_path, monkeypatch):
+def test_a_wheel_has_every_file_and_the_compiled_modules_if_it_can(has_compiler, repository, tmp_path, monkeypatch):
     if has_compiler:
         needs("cc")
     else:
@@ -74,4 +74,5 @@ def test_a_wheel_has_every_file_and_the_compiled_model_if_it_can(has_compiler, r
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
 
     sources = set(run("git", "ls-files", "gateway", "policies", "cache_guard", "budgets", cwd=repository).split())
-    assert names == sources | ({"policies/injection/_native.abi3.so"} if has_compiler else set())
+    compiled = {"gateway/dialects/_entry_ends.abi3.so", "policies/injection/_native.abi3.so"}
+    assert names == sources | (compiled if has_compiler else set())

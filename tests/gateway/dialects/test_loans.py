@@ -102,7 +102,7 @@ def test_what_is_kept_stays_within_its_bound_whatever_the_characters(monkeypatch
 
 
 def test_a_list_that_outgrows_its_room_keeps_its_beginning(monkeypatch):
-    monkeypatch.setattr(resent, "MAX_LIST_SIZE", 8000)
+    monkeypatch.setattr(resent, "MAX_LIST_SIZE", 7000)
     bodies, body = ResentBodies(200), chat(*"abcdef")
     for _ in range(3):
         view = view_of(bodies, CHAT, body)

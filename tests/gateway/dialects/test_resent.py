@@ -6,15 +6,17 @@ import random
 import pytest
 
 from gateway.dialects import exact_json, resent
+from gateway.dialects.entry_ends import find_ends, find_ends_in_python
 from gateway.dialects.resent import ResentBodies
 
 STYLES = [{"separators": (",", ":"), "ensure_ascii": False}, {}, {"indent": 2}]
 WORDS = ["plain", "ошибка", '"messages":[{}]', "\\", "}]", "\n", "😀", ","]
 
 
-@pytest.fixture(autouse=True)
-def small_bodies_too(monkeypatch):
+@pytest.fixture(autouse=True, params=[find_ends, find_ends_in_python], ids=["as_installed", "in_python"])
+def small_bodies_too(request, monkeypatch):
     monkeypatch.setattr(resent, "SMALLEST_BODY", 0)
+    monkeypatch.setattr(resent, "find_ends", request.param)
 
 
 def message(dice):
@@ -111,7 +113,7 @@ def test_known_entries_cannot_be_moved_past_the_depth_limit():
 
 @pytest.mark.parametrize("entries", [[{}] * 100_000, [{"image": "A" * 6 * 2**20}]], ids=["many", "large"])
 def test_a_list_that_could_never_be_kept_is_read_only_once(monkeypatch, entries):
-    monkeypatch.setattr(resent, "_scan", lambda *_: pytest.fail("its entries were scanned"))
+    monkeypatch.setattr(resent, "find_ends", lambda *_: pytest.fail("its entries were scanned"))
     assert ResentBodies(200).parse(written({"messages": entries}), "t") == ({"messages": entries}, {})
 
 
