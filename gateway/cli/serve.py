@@ -20,6 +20,7 @@ from gateway.config.loader import ConfigError, load_config
 from gateway.config.root import Config
 from gateway.keys.exposure import check_start
 from gateway.server.connections import BoundedConnection
+from gateway.server.huge_pages import use_huge_pages
 from gateway.server.workers import Supervisor
 from gateway.telemetry.logs import configure_logs
 
@@ -105,6 +106,7 @@ def _create(config: Config, host: str) -> "App":
     # What start-up made lives for ever, so collections need not walk it; parsed JSON has no cycles to find.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+    use_huge_pages()
     return app
 
 
