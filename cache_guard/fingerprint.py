@@ -19,7 +19,7 @@ MAX_ORDER = 16_384
 
 _SHORT_SECTION = 8
 _KEPT_SECTIONS = 256
-_spelling_of = attrgetter("spelling")
+_spelling_of, _template_of = attrgetter("spelling"), attrgetter("template")
 
 
 class Trace(NamedTuple):
@@ -58,6 +58,15 @@ class Section:
         records, orders = "".join([each.record for each in traits]), " ".join([*order_list, ""])
         return cls(pieces, traits, order_list, records, orders, sum([each.size for each in traits]))
 
+    def extended(self, pieces: Sequence[Piece], added: list[Traits]) -> "Section":
+        records, order_list, size = [self.records], [], self.size
+        for each in added:
+            records.append(each.record)
+            order_list.append(each.order)
+            size += each.size
+        orders = self.orders + " ".join([*order_list, ""])
+        return Section(pieces, self.traits + added, self.order_list + order_list, "".join(records), orders, size)
+
     def trace(self) -> Trace:
         length = len(self.traits)
         overflow = self.records[-RECORD:] + xxh3_64_hexdigest(self.records.encode()) if length > MAX_RECORDS else ""
@@ -93,22 +102,17 @@ class Sections:
 
     def read(self, pieces: Sequence[Piece]) -> Section:
         if not _SHORT_SECTION < len(pieces) <= MAX_RECORDS:
-            return self._read_all(pieces) if pieces else _EMPTY
+            return _EMPTY.extended(pieces, self._reader.read(pieces)) if pieces else _EMPTY
         name, spellings = pieces[0].spelling, b"".join(map(_spelling_of, pieces))
         known_spellings, known = self._latest.pop(name, (b"", _EMPTY))
         if not spellings.startswith(known_spellings):
             known = _EMPTY
-        new = self._read_all(pieces[len(known.traits) :])
-        traits, order_list = known.traits + new.traits, known.order_list + new.order_list
-        records, orders, size = known.records + new.records, known.orders + new.orders, known.size + new.size
-        self._latest[name] = spellings, Section((), traits, order_list, records, orders, size)
+        if added := pieces[len(known.traits) :]:
+            known = known.extended((), self._reader.read(added))
+        self._latest[name] = spellings, known
         if len(self._latest) > _KEPT_SECTIONS:
             self._latest.popitem(last=False)
-        return Section(pieces, traits, order_list, records, orders, size)
-
-    def _read_all(self, pieces: Sequence[Piece]) -> Section:
-        traits = self._reader.read(pieces)
-        return Section.of(pieces, traits, [each.order for each in traits])
+        return Section(pieces, known.traits, known.order_list, known.records, known.orders, known.size)
 
 
 class Fingerprint(NamedTuple):
@@ -168,8 +172,8 @@ class Reading:
 
     def version(self) -> str:
         """A short id of the system prompt and tool set, blind to volatile values and to order among tools and keys."""
-        system = "".join([each.template for each in self.system.traits])
-        tools = "".join(sorted([each.template for each in self.tools.traits]))
+        system = "".join(map(_template_of, self.system.traits))
+        tools = "".join(sorted(map(_template_of, self.tools.traits)))
         return xxh3_64_hexdigest(f"{system}/{tools}".encode())[:8]
 
 

@@ -8,7 +8,10 @@ either can be arranged like the other. A string that holds a JSON object, as too
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+import jiter
 
 from cache_guard.prompt import Path
 
@@ -24,9 +27,10 @@ def decoded(value: Any) -> Any:
     """The object inside a string of JSON; any other value as it is."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass  # models do write broken arguments
+            return jiter.from_json(value.encode(), cache_mode="keys")
+        except ValueError:  # a lone surrogate, or broken arguments, which models do write
+            with suppress(ValueError, RecursionError):
+                return json.loads(value)
     return value
 
 

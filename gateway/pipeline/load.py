@@ -20,7 +20,10 @@ class Load:
 
     def is_only_request(self) -> bool:
         """Whether the running task serves a request, and no other does."""
-        return len(self.requests) == 1 and asyncio.current_task() in self.requests
+        if len(self.requests) != 1:
+            return False
+        (task,) = self.requests
+        return asyncio.current_task(task.get_loop()) is task  # without a loop, it would ask the kernel for the pid
 
     def if_it_lasts(self, request: object, then: Callable[[], None]) -> None:
         """Calls `then` in one to two ticks. One timer for all requests costs less than one for each."""

@@ -27,16 +27,16 @@ def snapshot_of(exchange: Exchange, with_content: bool) -> Snapshot:
 
 def _large_results(request: RequestView) -> dict[str, float] | None:
     """Their shares of the prompt as it was sent: of those since the model last spoke, and of the earlier ones."""
-    new = carried = whole = 0
-    for message in request.messages:
-        whole += message.size
+    messages = request.messages
+    if not [each for each in messages if each.size > LARGE_RESULT_BYTES and each.role == "result"]:
+        return None
+    new = carried = 0
+    for message in messages:
         if message.role == "assistant":
             new, carried = 0, carried + new
-        elif message.size > LARGE_RESULT_BYTES and message.role == "result":
-            new += message.size - LARGE_RESULT_BYTES
-    if not (new or carried):
-        return None
-    whole += sum(segment.size for segment in request.tools + request.system)
+        elif message.role == "result":
+            new += max(0, message.size - LARGE_RESULT_BYTES)
+    whole = sum(segment.size for segment in request.tools + request.system + messages)
     return {"new": new / whole, "carried": carried / whole}
 
 

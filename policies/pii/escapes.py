@@ -12,7 +12,6 @@ QUOTE, NEWLINE = "＂", "\x85"
 _ESCAPE = re.compile(
     r'\\(?:(?P<cut>\\{0,3}(?:u[0-9a-fA-F]{0,3})?\Z)|\\?u(?P<code>[0-9a-fA-F]{4})|\\{0,3}[nrt]|\\\\"|["\\/bf])'
 )
-_RARE_ESCAPE = re.compile(r'\\(?![n"])')
 _SHORT = {"n": NEWLINE, "r": "\r", "t": "\t", "b": " ", "f": " ", '"': QUOTE, "\\": "\\", "/": "/"}
 _STAND_INS = {'"': QUOTE, "\n": NEWLINE, "\0": " "}
 _RESTORED = str.maketrans({QUOTE: '"', NEWLINE: "\n"})
@@ -26,6 +25,13 @@ def unescaped(text: str) -> str:
     return plain(Unescaper().resolve(text, 0, final=True)) if "\\" in text else text
 
 
+def _character(escape: re.Match[str]) -> str:
+    if code := escape["code"]:
+        character = chr(int(code, 16))
+        return _STAND_INS.get(character, character)
+    return _SHORT[escape[0][-1]] if escape["cut"] is None else escape[0]
+
+
 class Unescaper:
     def __init__(self) -> None:
         self.cut = ""
@@ -36,9 +42,9 @@ class Unescaper:
 
     def resolve(self, chunk: str, offset: int, final: bool) -> str:
         """`offset` is the length of all that was resolved before."""
-        if final and not (offset or self.cut or _RARE_ESCAPE.search(chunk)):
+        if final and not (offset or self.cut or "\\\\" in chunk):
             self._unmapped = chunk  # most texts hold no value, and so need no way back
-            return chunk.replace("\\n", NEWLINE).replace('\\"', QUOTE)
+            return _ESCAPE.sub(_character, chunk.replace("\\n", NEWLINE).replace('\\"', QUOTE))
         return self._resolve_and_map(chunk, offset, final)
 
     def _resolve_and_map(self, chunk: str, offset: int, final: bool) -> str:
@@ -52,10 +58,7 @@ class Unescaper:
             start, end = escape.span()
             self._places.append(base + start - self._shifts[-1])
             self._shifts.append(self._shifts[-1] + end - start - 1)
-            if code := escape["code"]:
-                character = chr(int(code, 16))
-                return _STAND_INS.get(character, character)
-            return _SHORT[chunk[end - 1]]
+            return _character(escape)
 
         return _ESCAPE.sub(replace, chunk)
 

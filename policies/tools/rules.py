@@ -147,22 +147,22 @@ class ToolRules:
         return None
 
     def _judge_arguments(self, call: Call, rules: list[tuple[str, Rule]], run: Run) -> Iterator[Violation]:
-        name = quoted(call.name)
         try:
             arguments = call.arguments if call.free_form else read_json(call.arguments.strip() or "{}")
         except UnreadableJson as error:
             # The agent's parser may accept what the rules could not read, so no rule is passed this way.
             action: Action = "deny" if rules or self.arguments == "deny" else "flag"
-            yield Violation(action, "arguments", f"The arguments of {name} are not valid JSON: {error}.")
+            yield Violation(action, "arguments", f"The arguments of {quoted(call.name)} are not valid JSON: {error}.")
             return
         if call.schema and not call.free_form and self.arguments != "off":
             try:
                 if problems := schema_from_json(call.schema).problems(arguments):
-                    message = f"The arguments of {name} break its schema: {'; '.join(problems)}."
+                    message = f"The arguments of {quoted(call.name)} break its schema: {'; '.join(problems)}."
                     yield Violation(self.arguments, "arguments", message)
             except UnusableSchema as error:
-                yield Violation("flag", "arguments", f"The schema of {name} cannot be checked: {error}.")
+                yield Violation("flag", "arguments", f"The schema of {quoted(call.name)} cannot be checked: {error}.")
         for label, rule in rules:
+            name = quoted(call.name)
             try:
                 if objection := rule.objection(call, arguments, run):
                     yield Violation(rule.action, label, f"{name} {objection}. {rule.message}".strip())

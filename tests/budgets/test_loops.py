@@ -30,6 +30,11 @@ def test_case_spaces_and_key_order_do_not_make_a_call_new():
     assert repeats(("search", each, "Error: no index") for each in spellings) == [1, 2, 3, 4]
 
 
+def test_case_and_spaces_beyond_ascii_do_not_make_a_result_new():
+    results = ["“Straße” — ПУСТО", "“STRASSE”\u2003—\u00a0пусто", "“strasse” — пусто", "“Strasse”—пусто"]
+    assert repeats(("search", "{}", each) for each in results) == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize(
     "template",
     [

@@ -71,7 +71,24 @@ def test_a_crowd_of_short_attacks_scores_as_in_numpy(models):
 
 
 def test_texts_with_hardly_a_word_score_as_in_numpy(models):
-    assert_alike(models, ["", " ", "...", "a", " a", "a ", "0", "\ud800", "\U0010ffff a", "𝐈gnore ａll", "a " * 5000, "a" * 5000, "a." * 5000])
+    assert_alike(
+        models,
+        [
+            "",
+            " ",
+            "...",
+            "a",
+            " a",
+            "a ",
+            "0",
+            "\ud800",
+            "\U0010ffff a",
+            "𝐈gnore ａll",
+            "a " * 5000,
+            "a" * 5000,
+            "a." * 5000,
+        ],
+    )
 
 
 @pytest.mark.parametrize(
