@@ -20,7 +20,7 @@ from gateway.dialects.segments import (
 
 MAX_MODEL_LENGTH = 256
 
-_MAX_MEANINGS = 16_384
+_MAX_MEANINGS = 4096
 _meanings: dict[tuple[type, Role, bytes], tuple[bytes, int]] = {}
 """Digests and sizes by spelling. Most of a request was in the one before it, and need not be made plain again."""
 

@@ -16,6 +16,7 @@ from gateway.server.proxy import Proxy
 from gateway.server.reload import reloading
 from gateway.services import Services
 from gateway.telemetry.logs import flush_logs
+from policies.injection import IS_COMPILED
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class App:
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
         async with self.services.running(), reloading(self.services, self._host):
-            log.info("ready")
+            log.info("ready", extra={"compiled": IS_COMPILED})
             yield
         flush_logs()
 

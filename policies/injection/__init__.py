@@ -5,10 +5,11 @@
 True
 
 `normalise` undoes disguises, `tokens` cuts the text into words and sentences, `model` sifts and scores the
-sentences by their `features`, and `patterns` adds the evidence that needs no learning.
+sentences by their `features`, and `patterns` adds the evidence that needs no learning. `compiled` stands in for
+`model` where the C in `native` was built.
 """
 
-from policies.injection.detector import Detector
+from policies.injection.detector import IS_COMPILED, Detector
 from policies.injection.verdict import Channel, Verdict
 
-__all__ = ["Channel", "Detector", "Verdict"]
+__all__ = ["IS_COMPILED", "Channel", "Detector", "Verdict"]

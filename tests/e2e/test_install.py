@@ -59,6 +59,7 @@ def test_an_installed_tidegate_guards_a_call(source, repository, tmp_path, provi
 
         assert answer.text.startswith("Write to ") and "kowal" not in answer.text
         assert "injection" in answer.flags
+    assert ('"compiled":true' in served.log) == bool(shutil.which("cc"))
     assert served.metric("tidegate_cost_usd_total") > 0
     assert served.get("/console/pages/run.js").status_code == 200
     assert "loop_detected" in run(tmp_path / "venv/bin/tidegate", "demo", "--exit", cwd=tmp_path)
