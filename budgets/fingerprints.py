@@ -6,9 +6,8 @@ import jiter
 import orjson
 from xxhash import xxh32_intdigest
 
-_SPACES = b" \t\n\r\f\v"
 _ASCII = bytes(range(128))
-_WIDE_SPACE = re.compile(r"[^\S\0-\x7f]")
+_FOLDED_ASCII = bytes.maketrans(b"\x1c\x1d\x1e\x1f", b"    ").lower()  # spaces to `str.split` alone
 _SEPARATOR = rb"""[\\"':= #]{1,8}"""
 # Only labelled ids are noise: a page of bare ids is a new page. Each pattern starts with a literal or a digit, which
 # `re` finds quickly, and every repeat is bounded or possessive, so that the time stays linear.
@@ -95,7 +94,7 @@ def is_sentence(answer: str) -> bool:
 def _plain(text: str) -> bytes:
     """Without letter case and, if it is JSON, without key order and escapes."""
     data = _folded(text)
-    if data.lstrip()[:1] not in (b"{", b"["):
+    if data[:1] not in (b"{", b"["):
         return data
     try:
         ordered = orjson.dumps(jiter.from_json(data), option=orjson.OPT_SORT_KEYS)
@@ -105,13 +104,14 @@ def _plain(text: str) -> bytes:
 
 
 def _folded(text: str) -> bytes:
+    """In lower case, with one space between words."""
     data = text.encode(errors="replace")
     # Most text has nothing beyond ASCII but quotes and dashes, which are no reason to fold it letter by letter.
     beyond = "" if text.isascii() else data.translate(None, _ASCII).decode()
     if beyond.isprintable() and beyond.casefold() == beyond:
-        return data.lower()
-    return _WIDE_SPACE.sub(" ", text.casefold()).encode(errors="replace")
+        return b" ".join(data.translate(_FOLDED_ASCII).split())
+    return " ".join(text.casefold().split()).encode(errors="replace")
 
 
 def _fingerprint(data: bytes, seed: int = 0) -> int:
-    return xxh32_intdigest(data.translate(None, _SPACES), seed) or 1
+    return xxh32_intdigest(data.translate(None, b" "), seed) or 1

@@ -1,6 +1,5 @@
 """The places where clients put a key."""
 
-from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
@@ -25,8 +24,8 @@ def credentials_of(inbound: Inbound) -> list[Credential]:
     """All of them: a client may send several, such as a subscription's token and a key."""
     found = []
     for name, raw in inbound.raw_headers:
-        if name in _HEADERS and (credential := _in_header(name, raw)):
-            found.append(credential)
+        if name in _HEADERS and (secret := _without_scheme(raw)):
+            found.append(Credential(name.decode(), raw, secret, digest_of(secret)))
     for pair in inbound.query.split(b"&") if inbound.query else ():
         if pair.startswith(b"key=") and (secret := unquote_plus(pair[4:].decode("latin-1")).strip()):
             found.append(Credential(_QUERY, pair, secret, digest_of(secret)))
@@ -43,8 +42,6 @@ def remove_credential(inbound: Inbound, credential: Credential) -> None:
     inbound.headers.pop(credential.place, None)
 
 
-@lru_cache(maxsize=64)  # a client sends the same one with every call
-def _in_header(name: bytes, raw: bytes) -> Credential | None:
-    text = raw.decode("latin-1").strip()
-    secret = text[7:].lstrip() if text[:7].lower() in ("bearer ", "bearer") else text
-    return Credential(name.decode(), raw, secret, digest_of(secret)) if secret else None
+def _without_scheme(value: bytes) -> str:
+    text = value.decode("latin-1").strip()
+    return text[7:].lstrip() if text[:7].lower() in ("bearer ", "bearer") else text
