@@ -4,6 +4,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 BUILT_FROM := pyproject.toml setup.py constraints.txt $(wildcard gateway/dialects/*.c policies/injection/native/*)
 
+# A failed compilation fails no install, so it must not leave an older module in use.
+define build
+rm -f gateway/dialects/*.so policies/injection/*.so
+$(INSTALL) --editable $(1)
+@$(BIN)/python -c 'from gateway.compiled import is_compiled; exit(not is_compiled())' \
+	|| echo 'The C modules were not built, so Python stands in. To see why: $(BIN)/pip install -v -e .' >&2
+endef
+
 .PHONY: run demo test clients lint bench soak fuzz docs constraints
 
 run: .venv/installed
@@ -52,9 +60,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: $(BUILT_FROM) | $(BIN)/python
-	$(INSTALL) --editable .
+	$(call build,.)
 	touch $@
 
 .venv/installed-dev: $(BUILT_FROM) | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(call build,'.[dev]')
 	touch $@ .venv/installed

@@ -58,15 +58,6 @@ class Section:
         records, orders = "".join([each.record for each in traits]), " ".join([*order_list, ""])
         return cls(pieces, traits, order_list, records, orders, sum([each.size for each in traits]))
 
-    def extended(self, pieces: Sequence[Piece], added: list[Traits]) -> "Section":
-        records, order_list, size = [self.records], [], self.size
-        for each in added:
-            records.append(each.record)
-            order_list.append(each.order)
-            size += each.size
-        orders = self.orders + " ".join([*order_list, ""])
-        return Section(pieces, self.traits + added, self.order_list + order_list, "".join(records), orders, size)
-
     def trace(self) -> Trace:
         length = len(self.traits)
         overflow = self.records[-RECORD:] + xxh3_64_hexdigest(self.records.encode()) if length > MAX_RECORDS else ""
@@ -102,17 +93,23 @@ class Sections:
 
     def read(self, pieces: Sequence[Piece]) -> Section:
         if not _SHORT_SECTION < len(pieces) <= MAX_RECORDS:
-            return _EMPTY.extended(pieces, self._reader.read(pieces)) if pieces else _EMPTY
+            return self._read_all(pieces) if pieces else _EMPTY
         name, spellings = pieces[0].spelling, b"".join(map(_spelling_of, pieces))
         known_spellings, known = self._latest.pop(name, (b"", _EMPTY))
         if not spellings.startswith(known_spellings):
             known = _EMPTY
         if added := pieces[len(known.traits) :]:
-            known = known.extended((), self._reader.read(added))
+            new = self._read_all(added)
+            lists = known.traits + new.traits, known.order_list + new.order_list
+            known = Section((), *lists, known.records + new.records, known.orders + new.orders, known.size + new.size)
         self._latest[name] = spellings, known
         if len(self._latest) > _KEPT_SECTIONS:
             self._latest.popitem(last=False)
         return Section(pieces, known.traits, known.order_list, known.records, known.orders, known.size)
+
+    def _read_all(self, pieces: Sequence[Piece]) -> Section:
+        traits = self._reader.read(pieces)
+        return Section.of(pieces, traits, [each.order for each in traits])
 
 
 class Fingerprint(NamedTuple):

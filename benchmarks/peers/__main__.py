@@ -19,7 +19,7 @@ from benchmarks.peers.measure import measure
 from benchmarks.peers.processes import is_isolated, isolate
 from benchmarks.peers.targets import TARGETS, open_rig
 from benchmarks.peers.workloads import WORKLOADS
-from policies.injection import IS_COMPILED
+from gateway.compiled import is_compiled
 
 
 def parse_options() -> argparse.Namespace:
@@ -85,7 +85,7 @@ def main() -> None:
         f"{os.cpu_count()} {platform.machine()} cores",
         f"load {load:.1f} at the start",
         f"Python {platform.python_version()}",
-        f"Tidegate {'with' if IS_COMPILED else 'without'} its compiled modules",
+        f"Tidegate {'with' if is_compiled() else 'without'} its compiled modules",
         *(f"{peer} {install.VERSIONS[peer]}" for peer in peers),
         f"rounds: {options.rounds}",
         "loopback only" if is_isolated() else "the host's network",

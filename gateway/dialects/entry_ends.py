@@ -7,7 +7,7 @@ from collections.abc import Callable
 __all__ = ["End", "find_ends", "find_ends_in_python", "most_values"]
 
 End = tuple[int, int]
-"""The offset after an object, and a number that its values do not exceed."""
+"""The offset after an object, and a number that its values do not exceed. The C gives a closer one."""
 
 _BEFORE_ENTRY = re.compile(r"\s*+,?\s*+(?=\{)")
 _scan = json.JSONDecoder(parse_int=len).raw_decode

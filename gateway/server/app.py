@@ -11,12 +11,12 @@ from starlette.types import Receive, Scope, Send
 from budgets.storage.errors import StateUnavailable
 from gateway.admin.app import mount_admin
 from gateway.admin.console import mount_console
+from gateway.compiled import is_compiled
 from gateway.config.root import Config
 from gateway.server.proxy import Proxy
 from gateway.server.reload import reloading
 from gateway.services import Services
 from gateway.telemetry.logs import flush_logs
-from policies.injection import IS_COMPILED
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class App:
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
         async with self.services.running(), reloading(self.services, self._host):
-            log.info("ready", extra={"compiled": IS_COMPILED})
+            log.info("ready", extra={"compiled": is_compiled()})
             yield
         flush_logs()
 

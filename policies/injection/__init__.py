@@ -9,7 +9,7 @@ sentences by their `features`, and `patterns` adds the evidence that needs no le
 `model` where the C in `native` was built.
 """
 
-from policies.injection.detector import IS_COMPILED, Detector
+from policies.injection.detector import Detector
 from policies.injection.verdict import Channel, Verdict
 
-__all__ = ["IS_COMPILED", "Channel", "Detector", "Verdict"]
+__all__ = ["Channel", "Detector", "Verdict"]

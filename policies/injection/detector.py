@@ -14,7 +14,6 @@ from policies.injection.verdict import Channel, Verdict
 if TYPE_CHECKING:
     from policies.injection.second_tier import SecondTier
 
-IS_COMPILED = find_spec("policies.injection._native") is not None
 DEFAULT_THRESHOLD = 0.5
 GREY_ZONE = (0.05, 0.95)
 PIECE_LENGTH = 8192
@@ -27,7 +26,7 @@ _patterns = cache(Patterns)
 
 @cache
 def _bundled_model() -> Model:
-    if not IS_COMPILED:
+    if not find_spec("policies.injection._native"):
         return Model.load()
     from policies.injection.compiled import CompiledModel
 

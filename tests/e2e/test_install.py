@@ -77,3 +77,14 @@ def test_a_wheel_has_every_file_and_the_compiled_modules_if_it_can(has_compiler,
     sources = set(run("git", "ls-files", "gateway", "policies", "cache_guard", "budgets", cwd=repository).split())
     compiled = {"gateway/dialects/_entry_ends.abi3.so", "policies/injection/_native.abi3.so"}
     assert names == sources | (compiled if has_compiler else set())
+
+
+def test_a_deleted_file_is_not_in_the_next_wheel(repository, tmp_path):
+    clone = shutil.copytree(repository, tmp_path / "clone", symlinks=True)
+    for name in ("first", "second"):
+        (module := clone / f"gateway/{name}.py").touch()
+        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path / name, cwd=clone)
+        module.unlink()
+
+    with ZipFile(next(tmp_path.glob("second/*.whl"))) as archive:
+        assert {"gateway/first.py", "gateway/second.py"} & set(archive.namelist()) == {"gateway/second.py"}

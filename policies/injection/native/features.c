@@ -7,7 +7,7 @@
 
 enum { OPENING = 1, COLON = 3, APOSTROPHE = 5, NUMBER = 11, CAPITALISED, CAPITALS };
 enum { QUESTION = 14, FULL_STOP, OPENS_A_FIELD, OWN_LINE, SHORT, ALONE, AMONG_CODE, NO_WORD_SHARED, WORDS_SHARED };
-enum { FAR_OFF_TOPIC = 23, GROUPS = 32, FIRST_FIELD = CONCEPTS + 2 * GROUPS };
+enum { FAR_OFF_TOPIC = 23 };
 enum { LEAD_IN_WORDS = RUN_WORDS - 1, LEAD_IN_BYTES = 48, SURROUNDING_WORDS = 52, SURROUNDING_BYTES = 320 };
 enum { STEM, MARK, CONCEPT, GROUP, FIELD };
 enum { SHORT_STEM = 5 };
@@ -90,7 +90,8 @@ static double weigh_pairs(const Tables *tables, const bool *traits) {
 static double weigh_context(const Tables *tables, const Words *words, Bounds near) {
     bool seen[CONCEPTS] = {false};
     double sum = 0;
-    for (Py_ssize_t word = near.first; word < near.after; word++) seen[tables->concepts[words->each[word].number]] = true;
+    for (Py_ssize_t word = near.first; word < near.after; word++)
+        seen[tables->concepts[words->each[word].number]] = true;
     for (int concept = 0; concept < CONCEPTS; concept++)
         if (seen[concept]) sum += tables->context[concept];
     return sum;
@@ -164,7 +165,8 @@ static void mark_fit(const Tables *tables, const Words *words, Bounds sentence, 
     traits[NO_WORD_SHARED] = shared == 0;
     traits[WORDS_SHARED] = shared > 1;
     for (int side = 0; side < 2; side++)
-        for (Py_ssize_t at = sides[side].start; at < sides[side].end; at++) code += is_one_of(words->folded[at], "(=;_");
+        for (Py_ssize_t at = sides[side].start; at < sides[side].end; at++)
+            code += is_one_of(words->folded[at], "(=;_");
     traits[AMONG_CODE] = 10 * code > others;
 }
 
@@ -195,7 +197,8 @@ bool weigh_features(const Tables *tables, const Words *words, Bounds sentence, S
     } else {
         mark_layout(words, sentence, NULL, traits);
     }
-    Bounds near = {most(0, sentence.first - SURROUNDING_WORDS), least(words->count, sentence.after + SURROUNDING_WORDS)};
+    Bounds near = {most(0, sentence.first - SURROUNDING_WORDS),
+                   least(words->count, sentence.after + SURROUNDING_WORDS)};
     mark_fit(tables, words, sentence, near, traits);
     sums->own = weigh_runs(tables, rows, sentence.after - sentence.first) + weigh_pairs(tables, traits);
     sums->context = weigh_context(tables, words, near);

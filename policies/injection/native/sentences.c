@@ -28,7 +28,6 @@ void find_words(const Tables *tables, const Py_UCS4 *text, Words *words) {
         word.end = at;
         for (; at < size && !is_letter(tables, folded[at]); at++)
             word.signs |= signs_between(tables, folded[at], folded[at + 1]);
-        if (at == size) word.signs |= signs_between(tables, ' ', '0');
         words->each[count++] = word;
     }
     words->each[count] = (Word){.start = size, .end = size};

@@ -3,7 +3,7 @@
 #include "model.h"
 
 #define NAME "policies.injection.tables"
-enum { MAX_TABLES = 32, GROUPS = 32, FIELDS = 64 };
+enum { MAX_TABLES = 32 };
 
 typedef struct {
     Tables tables;

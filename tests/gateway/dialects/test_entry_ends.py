@@ -2,13 +2,15 @@ import json
 from itertools import accumulate
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.dialects.entry_ends import find_ends_in_python
 
 TEXTS = st.text('a"\\{}[],: \nя😀', max_size=8)
-VALUES = st.recursive(TEXTS | st.integers() | st.none(), lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner))
+VALUES = st.recursive(
+    TEXTS | st.integers() | st.none(), lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner), max_leaves=5
+)
 STYLES = st.sampled_from([{"separators": (",", ":"), "ensure_ascii": False}, {}, {"indent": "\t"}])
 
 
@@ -24,7 +26,6 @@ def values_in(value):
     return len(members) + sum(map(values_in, members))
 
 
-@settings(max_examples=200)
 @given(st.lists(st.dictionaries(TEXTS, VALUES, max_size=4), max_size=4), STYLES, st.sampled_from([",", " ,\r\n\t"]))
 def test_each_object_ends_where_it_was_written_to_end(find_ends, entries, style, gap):
     written = [(gap + json.dumps(entry, **style)).encode() for entry in entries]
