@@ -7,7 +7,8 @@ import orjson
 from xxhash import xxh32_intdigest
 
 _ASCII = bytes(range(128))
-_FOLDED_ASCII = bytes.maketrans(b"\x1c\x1d\x1e\x1f", b"    ").lower()  # spaces to `str.split` alone
+_FOLDED_ASCII = bytes.maketrans(b"\t\n\v\f\r\x1c\x1d\x1e\x1f", b" " * 9).lower()
+_SPACES = re.compile(b"  +")  # splitting into words would take ten times the text's memory
 _SEPARATOR = rb"""[\\"':= #]{1,8}"""
 # Only labelled ids are noise: a page of bare ids is a new page. Each pattern starts with a literal or a digit, which
 # `re` finds quickly, and every repeat is bounded or possessive, so that the time stays linear.
@@ -109,7 +110,7 @@ def _folded(text: str) -> bytes:
     # Most text has nothing beyond ASCII but quotes and dashes, which are no reason to fold it letter by letter.
     beyond = "" if text.isascii() else data.translate(None, _ASCII).decode()
     if beyond.isprintable() and beyond.casefold() == beyond:
-        return b" ".join(data.translate(_FOLDED_ASCII).split())
+        return _SPACES.sub(b" ", data.translate(_FOLDED_ASCII)).strip()
     return " ".join(text.casefold().split()).encode(errors="replace")
 
 
