@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
-from gateway.dialects.entry_ends import End, find_ends, most_values
+from gateway.dialects.entry_ends import BEFORE_ENTRY, End, find_ends, most_values
 from gateway.dialects.segments import Loan
 
 SMALLEST_BODY = 16_384
@@ -31,7 +31,7 @@ LARGEST_BODY = MAX_LIST_SIZE // _SIZE_OF_A_BYTE
 _MARK = secrets.token_hex(16)
 _WRITTEN_MARK = b'"%b"' % _MARK.encode()
 _LIST = re.compile(rb'"(messages|input|contents|tools)": ?\[')
-_OBJECT_FOLLOWS = re.compile(rb"\s*+,?\s*+\{")
+_OBJECT_FOLLOWS = re.compile(BEFORE_ENTRY.pattern.encode())
 _UNSETTLED = 3  # the last entries, in which clients move their cache markers
 _SAMPLE = 256
 _MOST_LISTS_TRIED = 8
