@@ -40,7 +40,7 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"][1:].partition("/")[0] not in _OWN_ROOTS:
-            await self._proxy(scope, receive, send)
+            await self._proxy.serve(scope, receive, send)
         else:
             await self._own(scope, receive, send)
 

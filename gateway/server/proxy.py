@@ -18,13 +18,13 @@ class Proxy:
     def __init__(self, services: Services) -> None:
         self._services = services
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def serve(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         pipeline = self._services.pipeline
         inbound = Inbound(scope["method"], normalise(scope["path"]), scope["query_string"], scope["headers"])
         dialect = policed_dialect(inbound)
         client = Client(scope, receive, send, pipeline.config.limits, self._services.load)
         exchange = Exchange(pipeline.config, inbound, dialect or side_dialect(inbound), client, side_call=not dialect)
-        await pipeline.serve(exchange, self._begin)
+        return pipeline.serve(exchange, self._begin)
 
     def _begin(self, pipeline: Pipeline, exchange: Exchange) -> Awaitable[None]:
         headers = exchange.inbound.headers
