@@ -27,11 +27,13 @@ def normalise(path: str) -> str:
 
 def policed_dialect(inbound: Inbound) -> Dialect | None:
     """The dialect of a call that goes through the stages."""
-    if inbound.method != "POST":
-        return None
-    if dialect := _POLICED.get(inbound.path):
+    return dialect_at(inbound.path) if inbound.method == "POST" else None
+
+
+def dialect_at(path: str) -> Dialect | None:
+    if dialect := _POLICED.get(path):
         return dialect
-    call = _GEMINI_CALL.fullmatch(inbound.path)
+    call = _GEMINI_CALL.fullmatch(path)
     return _GEMINI_METHODS.get(call[1]) if call else None
 
 

@@ -17,10 +17,11 @@ from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.request_body import read_decoded
 from gateway.pipeline.responses import JSON, own_headers, relayed_headers
 from gateway.pipeline.runner import Pipeline
+from gateway.server.routes import dialect_at
 from gateway.services import Services
 from gateway.state.ownership import check_use, named_objects, owned, owner_rows
 from gateway.upstream.models import alias_entry, counting_request, visible_models
-from gateway.upstream.response import Response, failure_of
+from gateway.upstream.response import Response, failure_of, redirected
 from gateway.upstream.target import Target, first_target
 
 _API_PATH = re.compile(r"(?:/upload)?/v1(?:beta|alpha)?/(.+)")
@@ -64,6 +65,8 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
         with exchange.client:
             response = await services.upstream.send(exchange, target, inbound.method, path, body)
         try:
+            if 300 <= response.status < 400 and response.header(b"location"):  # not a 304, or an upload's 308
+                raise redirected(response, target.name)
             makes_or_lists = not counts_tokens and (not object_id or resource.endswith("/complete"))
             if response.status == 404 and lists_models and (entry := alias_entry(exchange, target, resource)):
                 await _answer_here(exchange, entry)
@@ -91,6 +94,8 @@ def _check_permitted(exchange: Exchange, resource: str, holds_key: bool) -> None
     if any(fnmatchcase(path, glob) for glob in exchange.policy.passthrough):
         return
     advice = "To forward it with no guard and no budget, add its path to the policy's `passthrough`."
+    if dialect_at(path):
+        advice = "To call a model, use POST."
     if method not in ("GET", "HEAD", "DELETE") and not _STORAGE.fullmatch(resource):
         raise Refusal("unsupported_route", f"The gateway cannot police `{method} {path[:200]}`. {advice}")
     if resource.startswith("responses/") and b"stream=true" in exchange.inbound.query.lower():

@@ -5,7 +5,7 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import AttemptFailed, Refusal
 from gateway.pipeline.stage import Stage
 from gateway.upstream.failures import is_the_deployments_fault, retry_after
-from gateway.upstream.response import failure_of
+from gateway.upstream.response import failure_of, redirected
 from gateway.upstream.routing.memo import remember_answer
 
 _MAX_ERROR_BYTES = 2**20
@@ -36,6 +36,8 @@ class Upstream(Stage):
                 attempt.status = response.status
                 if not response.is_success:
                     attempt.may_be_billed = False
+                    if response.status < 400:
+                        raise redirected(response, target.name)
                     body = target.hide_key(await response.read(_MAX_ERROR_BYTES))
                     raise AttemptFailed("status", f"The provider `{target.name}` answered {attempt.status}.", body)
         except Refusal:

@@ -165,3 +165,8 @@ def test_files_pass_only_under_the_callers_own_key(provider, shared_gateway):
     assert held.is_client_error and "x-tidegate-error" in held.headers and provider.requests == []
 
     assert shared_gateway().get("/v1/files", headers=BEARER).content == b'{"object": "list", "data": []}'
+
+
+def test_a_model_call_with_the_wrong_method_is_told_to_use_post(shared_gateway):
+    message = shared_gateway(KEYED).get("/v1/chat/completions", headers=BEARER).json()["error"]["message"]
+    assert "use POST" in message and "passthrough" not in message

@@ -42,10 +42,27 @@ def test_a_callers_key_and_account_go_to_no_other_provider(gateway, provider, ne
     assert "mine" not in str(list(other.last.headers.values()))
 
 
-def test_a_redirect_is_not_followed(gateway, provider, new_provider, one_agent):
+@pytest.mark.parametrize("status", [302, 308])
+def test_a_redirect_takes_no_sdk_past_the_guards(shared_gateway, provider, new_provider, agent, status):
     elsewhere = new_provider()
-    provider.script(Raw(b"", 307, {"location": elsewhere.url + "/v1/chat/completions"}))
-    assert (one_agent(gateway()).ask("Hi").status, elsewhere.requests) == (307, [])
+    provider.always(lambda request: Raw(b"", status, {"location": elsewhere.url + request.path}))
+    step = agent(shared_gateway()).ask("Hi")
+    assert (step.status, step.code, elsewhere.requests) == (502, "upstream_error", [])
+    assert "base_url" in step.refusal.message and "x-tidegate-cost-usd" not in step.headers
+
+
+def test_a_target_that_redirects_is_left_for_the_next(gateway, provider, new_provider, one_agent):
+    providers = {"moved": deployment(provider, retries=2), "other": deployment(new_provider())}
+    provider.always(Raw(b"", 307, {"location": "/elsewhere"}))
+    step = one_agent(gateway({"providers": providers}, policy={"routes": [{"to": ["moved/*", "other/*"]}]})).ask("Hi")
+    assert (answered_by(step), len(provider.requests)) == ("other/gpt-5-mini", 1)
+
+
+@pytest.mark.parametrize(("answer", "status"), [(Raw(b"", 302, {"location": "/there"}), 502), (Raw(b"", 304), 304)])
+def test_a_side_call_passes_on_no_redirect(shared_gateway, provider, answer, status):
+    provider.side_calls["/v1/files/file-1/content"] = answer
+    response = shared_gateway().get("/v1/files/file-1/content", headers={"authorization": "Bearer k"})
+    assert (response.status_code, response.headers.get("location")) == (status, None)
 
 
 def test_a_held_key_is_taken_out_of_an_error(gateway, provider, one_agent):
