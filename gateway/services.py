@@ -1,5 +1,6 @@
 """What outlives a request and a config reload: connections, and the parts built on them."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
@@ -16,6 +17,8 @@ from gateway.state.memory import Memory
 from gateway.telemetry.recorder import Telemetry
 from gateway.telemetry.webhooks import Webhooks
 from gateway.upstream.transport import Transport
+
+_LAST_REQUESTS_SECONDS = 10
 
 
 class Services:
@@ -51,3 +54,5 @@ class Services:
                 stack.push_async_callback(part.close)
                 await part.start()
             yield
+            if self.load.requests:  # those that the server has just cut off have yet to be billed and recorded
+                await asyncio.wait(self.load.requests, timeout=_LAST_REQUESTS_SECONDS)

@@ -25,7 +25,7 @@ class Limits(Section):
     conversation_idle_hours: float = Field(default=24, gt=0)
     """How long a conversation's fingerprints and edit record are kept after its last step."""
     drain_seconds: int = Field(default=600, ge=0)
-    """How long open requests may go on after SIGTERM."""
+    """How long open requests may go on after SIGTERM. A reload does not change it."""
 
 
 class InputRules(Section):

@@ -4,6 +4,7 @@ On a crowded worker, requests take each stage in turn. Code that has just run is
 """
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -36,6 +37,9 @@ log = logging.getLogger(__name__)
 
 CLIENT_CLOSED = 499
 
+_SHUTTING_DOWN = "The gateway is shutting down, and `limits.drain_seconds` ran out before this call ended. Try again."
+_FAREWELL_SECONDS = 1  # for a client that has stopped reading
+
 
 class Plan(NamedTuple):
     """The stages that apply under one policy."""
@@ -65,6 +69,10 @@ class Pipeline:
             await begin(self, exchange)
         except ClientGone:
             exchange.status = CLIENT_CLOSED
+        except asyncio.CancelledError:  # the server's doing, at the end of its drain
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_FAREWELL_SECONDS):
+                    await send_refusal(exchange, Refusal("overloaded", _SHUTTING_DOWN, retry_after=1))
         except Exception as error:
             await send_refusal(exchange, _as_refusal(error, exchange))
         finally:

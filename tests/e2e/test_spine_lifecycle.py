@@ -46,3 +46,23 @@ def test_sigterm_lets_calls_in_flight_finish_and_keeps_their_spend(provider, gat
     assert len(otlp.traces(len(agents))) == len(agents)
     served.start()
     assert one_agent(served).ask("Hi").code == "cost_budget"
+
+
+def test_calls_that_outlast_the_drain_get_an_error_and_are_on_record(provider, gateway_process, one_agent):
+    gate = Gate()
+    provider.always(Reply("The answer is a long one, and it goes on. " * 9, gate, "Never."))
+    served = gateway_process({**PRICED, "limits": {"drain_seconds": 0, "keep_alive_seconds": 0.05}})
+    cases = [(dialect, stream) for dialect in DIALECTS for stream in (False, True)]
+    agents = [one_agent(served, dialect=dialect, stream=stream, sdk=True) for dialect, stream in cases]
+
+    with ThreadPoolExecutor(len(agents)) as pool:
+        steps = [pool.submit(agent.ask, "Hi") for agent in agents]
+        gate.wait_for(len(agents))
+        served.stop()
+
+    assert all("shutting down" in step.result().refusal.message for step in steps)
+    assert {(step.result().status, step.result().code) for step in steps[::2]} == {(503, "overloaded")}
+    assert "Exception in ASGI" not in served.log
+    served.start()
+    runs = served.admin("GET", "/admin/runs").json()["runs"]
+    assert [(run["error"], run["cost_usd"] > 0) for run in runs] == [("overloaded", True)] * len(agents)
