@@ -7,8 +7,10 @@ import re2
 
 _SPACES = re.compile(b"  +")  # splitting into words would take ten times the text's memory
 _SEPARATOR = rb"""[\\"':= #]"""
-_ID_LABELS = (b"request", b"req", b"trace", b"span", b"correlation", b"chunk", b"invocation", b"ray")
-_TIME_LABELS = (b"took", b"elapsed", b"duration", b"latency", b"wall", b"after", b"timestamp", b"_ms", b"_time")
+_ID_LABELS = (b"request", b"trace", b"correlation", b"chunk", b"invocation")
+_SHORT_ID_LABELS = (b"req", b"span", b"ray")  # only as whole words: `array_id` is news
+_TIME_LABELS = (b"took", b"elapsed", b"duration", b"latency", b"timestamp", b"_ms", b"_time", b"wall ?time")
+_RETRY_AFTER = b"retry[ _-]?after"
 _UNIT = b"(?:time|ms|s|secs?|seconds)"
 
 
@@ -21,17 +23,19 @@ class Kind(NamedTuple):
 
 def _labelled_id() -> Kind:
     """Only labelled ids are noise: a page of bare ids is a new page."""
-    after_a_label = b"|".join(rb"(?<=%b[ _-]id)|(?<=%bid)" % (label, label) for label in _ID_LABELS)
+    labels = [*_ID_LABELS, *(rb"(?<![a-z])" + label for label in _SHORT_ID_LABELS)]
+    after_a_label = b"|".join(rb"(?<=%b[ _-]id)|(?<=%bid)" % (label, label) for label in labels)
     pattern = rb"id(?:%b)%b{1,8}[\w.:-]++" % (after_a_label, _SEPARATOR)
-    return Kind(rb"(?:%b)[ _-]*id" % b"|".join(_ID_LABELS), re.compile(pattern))
+    return Kind(rb"(?:%b)[ _-]*id" % b"|".join(_ID_LABELS + _SHORT_ID_LABELS), re.compile(pattern))
 
 
-def _labelled_time(label: bytes) -> Kind:
-    pattern = rb"%b(?:[ _]?%b){0,2}%b{1,8}\d[\d.]*+(?:e-\d+)?" % (label, _UNIT, _SEPARATOR)
-    return Kind(rb"%b(?:[ _]*%b)*%b+\d" % (label, _UNIT, _SEPARATOR), re.compile(pattern))
+def _labelled_time(label: bytes, unit_after: bytes = b"") -> Kind:
+    pattern = rb"%b(?:[ _]?%b){0,2}%b{1,8}\d[\d.]*+(?:e-\d+)?%b" % (label, _UNIT, _SEPARATOR, unit_after)
+    return Kind(rb"%b(?:[ _]*%b)*%b+\d" % (label.replace(b"?", b"*"), _UNIT, _SEPARATOR), re.compile(pattern))
 
 
-_PREFIXED_ID = Kind(rb"req[_-]", re.compile(rb"req[_-](?=[a-z-]{0,40}\d)[a-z0-9-]{4,}+"))
+_AFTER = _labelled_time(b"after", rb"(?= ?(?:ms|s|secs?|seconds?|attempts?|retries|tries)\b)")  # not a balance after
+_PREFIXED_ID = Kind(rb"req[_-]", re.compile(rb"req(?<![a-z]req)[_-](?=[a-z-]{0,40}\d)[a-z0-9-]{4,}+"))
 _TIME = Kind(
     rb"\d(?::\d\d| *(?:m[si]|s(?:ec|\b)))",
     re.compile(
@@ -42,12 +46,12 @@ _TIME = Kind(
         rb"|\d*+\.\d++ ?(?:s|secs?|seconds?)\b)"
     ),
 )
-KINDS = (_labelled_id(), *map(_labelled_time, _TIME_LABELS), _PREFIXED_ID, _TIME)
+KINDS = (_labelled_id(), *map(_labelled_time, (*_TIME_LABELS, _RETRY_AFTER)), _AFTER, _PREFIXED_ID, _TIME)
 # In other results these may be the news; an error with only a new id, Unix time or count of tries is the same error.
 _IN_ERRORS = re.compile(
     rb"\b(?:0x[0-9a-f]{6,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}+"
     rb"|[12]\d{9}(?:\d{3}|\.\d++)?"
-    rb"|(?:attempts?|retry|retries|try|(?:again|retry|retrying) in)%b{1,8}\d++(?:s|ms)?)\b" % _SEPARATOR
+    rb"|(?:after|attempts?|retry|retries|try|(?:again|retry|retrying) in)%b{1,8}\d++(?:s|ms)?)\b" % _SEPARATOR
 )
 
 

@@ -8,10 +8,10 @@ from budgets.noise import KINDS, without_noise
 
 LABELS = "request req trace span correlation chunk invocation ray took elapsed duration latency wall after timestamp"
 PLACES = [
-    [*LABELS.split(), "_ms", "_time", "é", "7", "3.5", "2026-03-14"],
+    [*LABELS.split(), "wall   time", "retry-after", "_ms", "_time", "é", "7", "3.5", "2026-03-14"],
     ["", "id", "time", "ms", "s", "seconds", "milliseconds", "t10:11"],
     ["", ":", "=", '":', "#"],
-    ["12", "3.5", "10:11:12", "ab12cd", "done"],
+    ["12", "12 s", "3.5", "10:11:12", "ab12cd", "done"],
 ]
 GAPS = ["", "", " ", " " * 12, "_", "-"]
 
