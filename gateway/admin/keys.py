@@ -106,6 +106,7 @@ async def read_key(name: str, _: Viewer, services: Gateway) -> KeyReport:
 async def create_key(key: NewKey, admin: Admin, services: Gateway) -> KeyWithSecret:
     """From the first key on, callers without one get 401."""
     _check_policy(services, key.policy)
+    _check_team(services, key.team)
     if key.expires_at and key.expires_at.timestamp() <= time.time():
         raise HTTPException(422, "expires_at: this time has passed")
     if await services.store.count(RECORDS) >= MAX_KEYS:
@@ -133,6 +134,7 @@ async def update_key(name: str, settings: KeySettings, admin: Admin, services: G
         _check_virtual(services, name)
     if "policy" in fields:
         _check_policy(services, settings.policy)
+    _check_team(services, settings.team)
     report = await _change(services, name, lambda _: fields)
     await admin.record("key.update", name, **settings.model_dump(mode="json", exclude_unset=True))
     return report
@@ -199,6 +201,11 @@ def _report(record: KeyRecord) -> KeyReport:
 
 def _unknown(name: str) -> HTTPException:
     return HTTPException(404, f"There is no key `{name}`.")
+
+
+def _check_team(services: Gateway, team: str | None) -> None:
+    if slip := services.config.team_slip(team):
+        raise HTTPException(422, f"team: {slip}")
 
 
 def _check_policy(services: Gateway, policy: str) -> None:

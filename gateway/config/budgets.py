@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from budgets.ledger import Limits
 from budgets.money import to_nano
 from budgets.rates import Rates
+from gateway.config.globs import Entry, ToolGlobs
 from gateway.config.keys import Name
 from gateway.config.section import Problem, Section, Word
 
@@ -28,7 +29,7 @@ Count = Annotated[int, _Number, Field(ge=1, le=10**12)]
 Allowance = Annotated[int, _Number, Field(ge=0, le=10**12)]
 Usd = Annotated[float, _Number, Field(ge=0, le=9_000_000)]
 Seconds = Annotated[float, _Number, Field(gt=0, le=10**9)]
-Globs = Annotated[list[str], AfterValidator(lambda globs: [glob.lower() for glob in globs])]
+SmallGlobs = Annotated[ToolGlobs, AfterValidator(lambda globs: [glob.lower() for glob in globs])]
 
 
 def _limits(**values: float | None) -> Limits:
@@ -60,7 +61,7 @@ class RunBudget(Section):
     """How often the same call may get the same result, or the model give the same answer, with nothing new between."""
     max_failing_repeats: Count | None = 10
     """The same for calls that fail. Unless it is set too, `max_repeats` replaces it."""
-    may_repeat: Globs = []
+    may_repeat: SmallGlobs = []
     """Globs of tools, such as `sleep`, that loop detection ignores."""
     on_limit: Annotated[Literal["stop", "wrap_up"], Word] = "stop"
     """`wrap_up` gives the model one last step, without tools, to report what it has."""
@@ -132,7 +133,7 @@ class ModelPrice(Section):
 
 
 class BudgetSettings(Section):
-    prices: dict[str, ModelPrice] = {}
+    prices: dict[Entry, ModelPrice] = {}
     """By `model`, `provider/model` or a glob of either. They override the bundled table."""
     unpriced: Annotated[Literal["estimate", "refuse"], Word] = "estimate"
     """`estimate` bills a model that has no price like the dearest of its family."""
@@ -141,9 +142,17 @@ class BudgetSettings(Section):
     hold_seconds: Annotated[float, _Number, Field(ge=2, le=3600)] = 60
     """How long money stays held for a call whose gateway process has died."""
 
+    def team_slip(self, team: str | None) -> str | None:
+        """A team that is not listed has no limits, so one that only letter case keeps off the list is a mistake."""
+        meant = [name for name in self.teams if team and team not in self.teams and name.casefold() == team.casefold()]
+        return f"`teams` has no `{team}`, so it would have no limits; did you mean `{meant[0]}`?" if meant else None
+
 
 def check_budgets(config: "Config") -> None:
     """Raises `Problem` for a limit that can never act."""
+    for name, key in config.keys.items():
+        if slip := config.team_slip(key.team):
+            raise Problem(slip, "keys", name, "team")
     for name, policy in config.policies.items():
         run, place = policy.budgets.run, ("policies", name, "budgets", "run")
         counted = (run.max_tool_calls, run.max_calls_per_tool, run.max_failing_repeats)

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, HttpUrl, SecretStr, StringConstraints, model_validator
 
+from gateway.config.globs import ToolGlobs
 from gateway.config.section import Problem, Section, Word, nearest
-from gateway.config.tools import Words
 from policies.context.trimming import MIN_TOKENS
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
 class Trim(Section):
     max_tokens: int = Field(default=2000, ge=MIN_TOKENS)
     """The size to which a new tool result is cut."""
-    exempt: Words = []
+    exempt: ToolGlobs = []
     """Globs of tools whose results stay whole."""
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from gateway.config.globs import ToolGlobs
 from gateway.config.section import Problem, Section, Word, model_source, nearest
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Injection(Section):
     """The score from which a user's message counts as an injection. Raise it for fewer false alarms."""
     tool_threshold: Score = 0.5
     """The same for a tool's result."""
-    trusted_tools: list[str] = []
+    trusted_tools: ToolGlobs = []
     """Globs of tools whose results never count as an injection, such as one that loads your own instructions."""
     secrets: Annotated[Literal["off", "flag", "block"], Word] = "flag"
     """What to do about a key, token or password in new user text or tool results."""

@@ -30,9 +30,18 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config.model_validate({})
     source = Source(path)
-    origin = Origin(source.files, blake3(repr(source.values).encode()).hexdigest(6))
     try:
-        return Config.model_validate(source.values, context={"folder": path.parent, "origin": origin})
+        return _checked(source)
+    except ConfigError as error:
+        error.files = source.files
+        raise
+
+
+def _checked(source: Source) -> Config:
+    values = source.read()
+    origin = Origin(source.files, blake3(repr(values).encode()).hexdigest(6))
+    try:
+        return Config.model_validate(values, context={"folder": source.path.parent, "origin": origin})
     except ValidationError as error:
         # A fault in the default policy shows again in each policy that starts from it.
         problems = dict.fromkeys(_describe(source, each) for each in error.errors(include_url=False))

@@ -7,6 +7,7 @@ from pydantic import Field
 from gateway.config.budgets import Budgets
 from gateway.config.cache import Cache
 from gateway.config.context import Context
+from gateway.config.globs import PathGlobs
 from gateway.config.injection import Injection, Languages
 from gateway.config.limits import InputRules
 from gateway.config.output import Output
@@ -44,7 +45,7 @@ class Policy(RoutingPolicy):
     """Contracts on the reply."""
     context: Context = Field(default_factory=Context)
     """What enters the model's window."""
-    passthrough: list[str] = []
+    passthrough: PathGlobs = []
     """Globs of paths, such as `/v1/files*`, that are forwarded with no guard and no budget."""
 
 

@@ -1,6 +1,7 @@
 """The whole config."""
 
 import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from gateway.config.observability import ObservabilitySettings
 from gateway.config.policy import DEFAULT, Policy, inherit
 from gateway.config.providers import ProviderSettings
 from gateway.config.routes import check_routes
-from gateway.config.section import ConfigPath, beside_the_file
+from gateway.config.section import ConfigPath, Problem, beside_the_file
 from gateway.config.tools import check_tools
 from gateway.config.webhooks import WebhookSettings
 
@@ -31,6 +32,13 @@ class Origin(NamedTuple):
 
 def _default_data_dir() -> Path:
     return Path(os.environ.get("TIDEGATE_DATA_DIR") or platformdirs.user_data_dir("tidegate")).absolute()
+
+
+def _check_no_slip_for_default(policies: dict[Any, Any]) -> None:
+    """Under a name such as `defaults`, the limits that were meant for every caller would bind none."""
+    for name in policies:
+        if get_close_matches(str(name).lower(), [DEFAULT], cutoff=0.85):
+            raise Problem(f"did you mean `{DEFAULT}`? If not, add `{DEFAULT}: {{}}` beside it", name)
 
 
 class Config(ObservabilitySettings, WebhookSettings, BudgetSettings, KeySettings, ProviderSettings):
@@ -76,6 +84,8 @@ class Config(ObservabilitySettings, WebhookSettings, BudgetSettings, KeySettings
         if not isinstance(given, dict):
             return given
         given = {DEFAULT if str(name).lower() == DEFAULT else name: own for name, own in given.items()}
+        if DEFAULT not in given:
+            _check_no_slip_for_default(given)
         base = given.pop(DEFAULT, None) or {}
         return {DEFAULT: base} | {name: inherit(base, own) for name, own in given.items()}
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from gateway.config.globs import Entries, Entry
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.routing.rules import Matcher, condition, never_matching
 from policies.routing.targets import SAME_MODEL, Target, members
@@ -29,7 +30,7 @@ def _check_steps(given: Any) -> Any:
 class Rule(Section):
     name: str | None = Field(default=None, min_length=1, max_length=100)
     """Stands in `x-tidegate-route`, spans and the journal. By default `routes[N]`."""
-    model: str = "*"
+    model: Entry = "*"
     """A glob over the model that the client asks for."""
     when: str | None = None
     """A CEL condition over `request`, `key` and `run`."""
@@ -51,7 +52,7 @@ class RoutingPolicy(Section):
 
     routes: list[Rule] = []
     """The first match wins. With no match, a request goes to the first provider that speaks its API."""
-    models: list[str] | None = None
+    models: Entries | None = None
     """Globs of the models, or `provider/model`s, that may be called. They bind fallbacks and filter the model list."""
     thinking: Annotated[Mode, Word] = "keep"
     """The thinking mode where no rule sets one. `keep` leaves it to the client."""

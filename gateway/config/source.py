@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ _TYPED = tuple(f"{_STANDARD}{name}" for name in ("int", "float", "null"))
 class ConfigError(Exception):
     """Each line of the message names a file, a line and a cause."""
 
+    files: Sequence[Path] = ()
+    """Those that were read, or looked for."""
+
 
 class Source:
     def __init__(self, path: Path) -> None:
@@ -31,10 +35,16 @@ class Source:
         """The config file, and the secret files that it reads."""
         self._lines: dict[Place, int] = {}
         self._count = 0
+
+    def read(self) -> Any:
+        path = self.path
         try:
             self._loader = yaml.SafeLoader(path.read_bytes())
-            root = self._loader.get_single_node()
-            self.values = self._read(root, ()) if root else None
+            self._loader.check_node()  # steps over the start of the stream
+            documents = [node for node in iter(self._loader.get_node, None) if node.value != ""]
+            if documents[1:]:
+                raise self._error(documents[1], "this follows a `---`, which ends the config; take that line out")
+            return self._read(documents[0], ()) if documents else None
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:

@@ -1,10 +1,11 @@
 """Which tool calls may reach the agent."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from gateway.config.globs import Entries, ToolGlobs
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.expressions import Expression, ExpressionError
 from policies.tools.names import Names, has_wildcard, may_overlap
@@ -17,23 +18,14 @@ _PATTERNS = re.compile(r"""\.matches\(\s*([rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.
 _NOT_IN_A_PATH = re.compile(r"^\$\.|\[[^]]*]|\.?\*")
 
 
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Words = Annotated[
-    list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]], BeforeValidator(_one_or_many)
-]
-
-
 class ToolRule(Section):
-    tool: Words = Field(min_length=1)
+    tool: ToolGlobs = Field(min_length=1)
     """The tools that the rule is about: a glob, or a list of them."""
     when: str | None = None
     """A CEL condition over `args`, `text`, `tool`, `key`, `user` and `run`. One that cannot be evaluated denies."""
-    after: Words = []
+    after: ToolGlobs = []
     """Tools that must have returned without an error in this run."""
-    grounded: Words = []
+    grounded: Entries = []
     """Arguments, as dotted paths, whose values must stand in a user's message or a tool's result."""
     action: Annotated[Action, Word] = "deny"
     """What happens to a call that breaks the rule."""
@@ -73,13 +65,13 @@ class ToolRule(Section):
 
 
 class Tools(Section):
-    allow: Words | None = None
+    allow: ToolGlobs | None = None
     """Globs of the only tools that may be called."""
-    deny: Words = []
+    deny: ToolGlobs = []
     """Globs of tools that may not be called. They add to the default policy's."""
     rules: list[ToolRule] = []
     """Conditions on calls. They add to the default policy's."""
-    require: Words = []
+    require: ToolGlobs = []
     """Tools that must have returned without an error before a run's final answer."""
     undeclared: Annotated[Check, Word] | None = None
     """For a tool that the request did not declare. Unset: `deny` beside a list, rule or retry, else `flag`."""

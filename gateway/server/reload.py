@@ -35,8 +35,8 @@ async def reloading(services: Services, host: str) -> AsyncIterator[None]:
 
 
 async def _watch(services: Services, host: str, asked: asyncio.Event, loaded: list[Stamp]) -> None:
-    seen = loaded
-    while files := services.config.origin.files:
+    files, seen = services.config.origin.files, loaded
+    while files:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asked.wait(), POLL_SECONDS)
         before, seen = seen, _stamps(files)
@@ -44,13 +44,15 @@ async def _watch(services: Services, host: str, asked: asyncio.Event, loaded: li
         if asked.is_set() or (seen == before and seen != loaded):
             asked.clear()
             loaded = seen
-            _reload(services, host, files[0])
+            files = _reload(services, host, files)
 
 
-def _reload(services: Services, host: str, path: Path) -> None:
-    old = services.config
+def _reload(services: Services, host: str, files: list[Path]) -> list[Path]:
+    """Returns the files to watch. After a failure, they include the secret file that was missing or wrong."""
+    old, path = services.config, files[0]
     try:
         config = load_config(path)
+        files = config.origin.files
         if old.model_fields_set and not config.model_fields_set:  # as a failed `render > file` leaves it
             raise ConfigError(f"{path}: the file is empty, which would lift every limit; restart if that is meant")
         check_exposure(config, host, has_keys=services.keys.index().required)
@@ -62,9 +64,10 @@ def _reload(services: Services, host: str, path: Path) -> None:
         cause = str(error) if isinstance(error, ConfigError) else repr(error)
         log.error("the config was not reloaded", extra={"cause": cause})
         services.telemetry.note_reload(succeeded=False)
-    else:
-        log.info("the config was reloaded", extra={"config": config.origin.digest})
-        services.telemetry.note_reload(succeeded=True)
+        return list(dict.fromkeys([*files, *(error.files if isinstance(error, ConfigError) else ())]))
+    log.info("the config was reloaded", extra={"config": config.origin.digest})
+    services.telemetry.note_reload(succeeded=True)
+    return files
 
 
 def _stamps(files: list[Path]) -> list[Stamp]:

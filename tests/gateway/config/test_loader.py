@@ -51,9 +51,10 @@ def test_a_policy_starts_from_the_default_one(load):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\n\n"),
         CLEAN.encode("utf-16"),
+        f"---\n{CLEAN}---\n",
         CLEAN.replace("validate: {binary: block}", "Validate: {BINARY: Block}").replace("default", "Default"),
     ],
-    ids=["bom", "crlf", "blank lines", "utf-16", "letter case"],
+    ids=["bom", "crlf", "blank lines", "utf-16", "document marks", "letter case"],
 )
 def test_a_file_as_users_save_it_reads_like_a_clean_one(load, saved):
     assert load(saved).model_dump() == load(CLEAN).model_dump()
@@ -75,6 +76,9 @@ def test_a_file_as_users_save_it_reads_like_a_clean_one(load, saved):
         ("state_secret: ''\n", ":1: state_secret", "at least 1"),
         ("hold_seconds: !!int soon\n", ":1: hold_seconds", "must be a number"),
         ("teams: {customer care: {}}\n", ":1: teams", "a name is"),
+        ("teams: {care: {}}\nkeys:\n  a: {secret: s, team: Care}\n", ":3: keys.a.team", "did you mean `care`?"),
+        ("policies:\n  defaults: {}\n", ":2: policies.defaults", "did you mean `default`?"),
+        ("limits: {}\n---\nkeys: {}\n", ":3:", "follows a `---`"),
         ("limits: [\n", ":2:", "not valid YAML"),
         ("- a\n", ":1: the file", "must be a map"),
         ("state: postgres://db\n", ":1: state", "redis://"),

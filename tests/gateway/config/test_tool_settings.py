@@ -30,6 +30,17 @@ def load(tmp_path):
         ("{tools: {rules: [{tool: shell, when: \"text.matches('(')\"}]}}", "regular expression"),
         ("{tools: {rules: [{tool: refund, grounded: '$.lines[*].sum'}]}}", "as in `lines.sum`"),
         ("{tools: {rules: [{tool: refund, grounded: lines.*.sum}]}}", "as in `lines.sum`"),
+        ("{tools: {deny: 'shell, refund'}}", "write a list as [a, b]"),
+        ("{tools: {deny: [“shell”]}}", "straight quotes"),
+        ("{tools: {deny: -shell}}", "no tool's name"),
+        ("{tools: {deny: [shell refund]}}", "no tool's name"),
+        ("{tools: {rules: [{tool: shell|refund}]}}", "no tool's name"),
+        ("{tools: {rules: [{tool: refund, grounded: 'amount, order'}]}}", "read as one name"),
+        ("{injection: {trusted_tools: [load skill]}}", "no tool's name"),
+        ("{budgets: {run: {may_repeat: 'sleep, wait'}}}", "no tool's name"),
+        ("{routes: [{model: 'fast, cheap', thinking: low}]}", "read as one name"),
+        ("{models: [“gpt-5”]}", "read as one name"),
+        ("{passthrough: [v1/files*]}", "start it with `/`"),
         ("{output: {retries: 1, action: flag}}", "can never act"),
         ("{output: {schema: missing.json}}", "missing.json cannot be read"),
         ("{output: {schema: {type: text}}}", "schema"),
@@ -42,6 +53,11 @@ def test_a_setting_that_cannot_work_is_an_error_at_its_line(load, policy, words)
     with pytest.raises(ConfigError, match=r"tidegate\.yaml(:|, line )2") as error:
         load(policy)
     assert words in str(error.value)
+
+
+def test_names_as_providers_and_frameworks_write_them_are_accepted(load):
+    globs = ["$web_search", "mcp__git-hub__*", "web.run", "@acme/db:drop", "[!r]ead?", "возврат"]
+    assert load(json.dumps({"tools": {"deny": globs}}))["default"].tools.deny == globs
 
 
 def test_an_inherited_rule_may_be_idle_in_one_policy(load):

@@ -29,6 +29,15 @@ def test_a_changed_secret_file_is_taken(gateway, one_agent, tmp_path):
     eventually(lambda: one_agent(gw, key="the-second-secret-of-the-bot").ask("Hi").status == 200)
 
 
+def test_a_secret_file_that_comes_after_its_config_is_taken(gateway, one_agent, tmp_path):
+    gw, secret = gateway(), tmp_path / "key"
+    gw.write_config({"keys": {"bot": {"secret": f"${{file:{secret}}}"}}})
+    eventually(lambda: gw.metric("tidegate_config_reloads_total", outcome="failed"))
+    secret.write_text("the-secret-of-the-bot\n")
+    eventually(lambda: one_agent(gw, key="another").ask("Hi").code == "invalid_key")
+    assert one_agent(gw, key="the-secret-of-the-bot").ask("Hi").status == 200
+
+
 def test_sighup_reloads_every_worker_in_place(gateway_process):
     gw = gateway_process(workers=2)
     eventually(lambda: gw.log.count('"ready"') == 2, timeout=120)
