@@ -66,7 +66,8 @@ async def explain_run(
     if not (keys := sorted(owner for owner, _ in found if key in (None, owner))):
         raise HTTPException(404, f"The journal has no run `{run[:200]}`. `tidegate runs` lists those that it keeps.")
     if len(keys) > 1:
-        raise HTTPException(409, f"Several keys have a run of this name. Give one as `key`: {', '.join(keys[:20])}.")
+        advice = f"Give one as `key`, or with `--key`: {', '.join(keys[:20])}."
+        raise HTTPException(409, f"Several keys have a run of this name. {advice}")
     return await explain(
         journal, found[keys[0], run], await ledger_cost(gateway, keys[0], run), range(offset, offset + limit)
     )

@@ -6,7 +6,7 @@ import getpass
 import os
 import re
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote
 
 import httpx
 from starlette.types import Receive, Scope, Send
@@ -38,7 +38,7 @@ def call_admin(
     except UnicodeEncodeError:
         raise CommandError("an argument or the token has characters that cannot be sent") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise CommandError(f"cannot reach {arguments.url}: {error or type(error).__name__}") from None
+        raise CommandError(f"cannot reach {arguments.url.partition('#')[0]}: {error or type(error).__name__}") from None
     try:
         answer = None if response.status_code == httpx.codes.NO_CONTENT else response.json()
         if response.is_success:
@@ -49,12 +49,13 @@ def call_admin(
 
 
 async def _over_http(arguments: argparse.Namespace, method: str, url: str, options: dict[str, Any]) -> httpx.Response:
-    if not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
+    address, _, fragment = arguments.url.partition("#")  # a link to the console may carry its token there
+    if not (token := parse_qs(fragment).get("token", [os.environ.get(TOKEN_VARIABLE, "")])[0].strip()):
         config = config_from(arguments)
         if config.admin_token is None and not (config.data_dir / "admin_token").exists():
             raise CommandError(f"--url needs a token in ${TOKEN_VARIABLE}, or the gateway's --config")
         token = configured_or_generated(config.admin_token, config.data_dir, "admin_token")
-    base_url = re.sub(r"(?:/(?:v1|admin|console))?/*$", "/admin/", arguments.url, count=1)
+    base_url = re.sub(r"(?:/(?:v1|admin|console))?/*$", "/admin/", address, count=1)
     async with httpx.AsyncClient(base_url=base_url, headers={"authorization": f"Bearer {token}"}, timeout=60) as client:
         return await client.request(method, url, **options)
 

@@ -60,12 +60,12 @@ def _print_steps(found: dict[str, Any], offset: int) -> None:
 
 def _print_cost(found: dict[str, Any]) -> None:
     parts, usual = found["cost_split"], found["usual"] or {}
-    rows = [(part["cause"], f"${part['usd']:.9f}", usd(part["usual_usd"])) for part in parts]
+    rows = [(part["cause"], _exact(part["usd"]), _exact(part["usual_usd"])) for part in parts]
     total = "total" if found["ledger_usd"] != found["cost_usd"] else "total, as in the ledger"
     print()
     print_table(
         ("COST BY CAUSE", "THIS RUN", "USUAL"),
-        [*rows, (total, f"${found['cost_usd']:.9f}", usd(usual.get("cost_usd")))],
+        [*rows, (total, _exact(found["cost_usd"]), _exact(usual.get("cost_usd")))],
     )
     for part in parts:
         if lines := [*part["evidence"], *([f"Fix: {part['fix']}"] if part["fix"] else [])]:
@@ -77,6 +77,10 @@ def _print_time(found: dict[str, Any]) -> None:
     total = "total", _seconds(found["seconds"]), _seconds((found["usual"] or {}).get("seconds"))
     print()
     print_table(("TIME BY CAUSE", "THIS RUN", "USUAL"), [*rows, total])
+
+
+def _exact(amount: float | None) -> str | None:
+    return None if amount is None else f"${amount:.9f}"
 
 
 def _seconds(seconds: float | None) -> str | None:

@@ -108,6 +108,8 @@ def _named_run(exchange: Exchange) -> str:
     name = exchange.inbound.headers.get("x-tidegate-run", "").strip()
     if len(name) > MAX_RUN_NAME or not (name.isascii() and name.isprintable()):
         raise Refusal("invalid_request", f"`x-tidegate-run` must be at most {MAX_RUN_NAME} printable ASCII characters.")
+    if name in (".", ".."):
+        raise Refusal("invalid_request", f"`x-tidegate-run` cannot be `{name}`, which no URL could name.")
     return name
 
 

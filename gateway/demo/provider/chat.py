@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gateway.demo.provider.generation import Event, Part
 from gateway.demo.provider.wire import Frame, Json, Verbatim, Wire, openai_logprobs
 
+_MOST_CHOICES = 128
 _FINISH = {"stop": "stop", "tools": "tool_calls", "length": "length", "filtered": "content_filter"}
 
 
@@ -49,7 +50,7 @@ class Chat(Wire):
 
     @property
     def _choices(self) -> range:
-        return range(self.request.json.get("n") or 1)
+        return range(min(self.request.json.get("n") or 1, _MOST_CHOICES))
 
     def _chunks(self, delta: Json, logprobs: Json | None = None, finish: str | None = None) -> Iterator[Frame]:
         for index in self._choices:

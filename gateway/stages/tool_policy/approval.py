@@ -57,8 +57,9 @@ async def _turn_down(services: "Services", exchange: Exchange, outcomes: dict[Pa
             await services.approvals.withdraw(approval.id)
         elif approval.status == "denied":
             await services.approvals.collect(approval.id)
-            reason = f": {approval.reason}" if approval.reason else "."
-            denials[call] = f"A person denied the call to {quoted(call.name)} ({approval.id}){reason}"
+            reason = f": {approval.reason}" if approval.reason else ""
+            stop = "" if reason.endswith((".", "!", "?")) else "."
+            denials[call] = f"A person denied the call to {quoted(call.name)} ({approval.id}){reason}{stop}"
     if denials:
         return denials
     silent = next(approval for approval in outcomes.values() if approval.status in ("expired", "withdrawn"))

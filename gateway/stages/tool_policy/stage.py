@@ -22,6 +22,8 @@ _LARGE = 50_000  # bytes, beyond which judging would keep other requests waiting
 _MAX_SHOWN = 5
 _FLAGS = {"undeclared": "undeclared_tool", "arguments": "invalid_tool_arguments", "claim": "phantom_tool_claim"}
 _PHANTOM_CLAIM = "The answer claims that something was checked or done, but no tool was called in this run."
+_AFTER_A_RULE = "Ask the model for another way, or change the policy under `tools`."
+_AFTER_A_PERSON = "Do not send the request again as it is: tell the user that the call was denied."
 
 
 class ToolPolicy(Stage):
@@ -94,23 +96,24 @@ class _Judge(Watcher):
             self._record(violations, part.name)
         denials = {part: " ".join(words) for part, each in verdicts.items() if (words := _words(each, "deny"))}
         held = {part: words for part, each in verdicts.items() if (words := _words(each, "approve"))}
-        if held and not denials and not exchange.observing:
-            denials = await await_approval(self._stage.services, exchange, held)
         if denials:
             self._deny(denials, "")
+        elif (
+            held and not exchange.observing and (denials := await await_approval(self._stage.services, exchange, held))
+        ):
+            self._deny(denials, "", _AFTER_A_PERSON)
 
     def _record(self, violations: list[Violation], tool: str) -> None:
         for action, rule, _ in violations:
             name = _FLAGS.get(rule) or ("approval_required" if action == "approve" else "tool_rule")
             self._exchange.flag(name, tool=tool[:200], rule=rule, action=action)
 
-    def _deny(self, denials: dict[Part, str], about_answer: str) -> None:
+    def _deny(self, denials: dict[Part, str], about_answer: str, advice: str = _AFTER_A_RULE) -> None:
         errors = {call: f"Refused by policy, and not run. {words}" for call, words in denials.items()}
         note = about_answer and f"Your answer was refused by policy, and not shown. {about_answer}"
         corrections = ask_again(self._exchange, self._attempt, self._settings.retries, errors, note)
         reasons = about_answer or " ".join(list(dict.fromkeys(denials.values()))[:_MAX_SHOWN])
         withheld = "No call of this reply was passed on" if denials else "The answer was withheld"
-        advice = "Send the request again, or change the policy under `tools`."
         message = f"Refused by the tool policy. {reasons} {withheld}{corrections}. {advice}"
         self._exchange.refuse(Refusal("tool_denied", message))
 

@@ -87,6 +87,18 @@ def test_the_url_may_be_the_one_that_the_sdk_has(gw, keys, ending):
     assert keys("list", "--url", gw.url + ending) == keys("list")
 
 
+def test_the_url_may_be_a_link_to_the_console_with_its_token(gw, keys, monkeypatch):
+    monkeypatch.setenv("TIDEGATE_ADMIN_TOKEN", "another")
+    assert keys("list", "--url", f"{gw.url}/console/#token=token-of-vic") == keys("list")
+
+
+def test_a_team_in_another_letter_case_is_refused(gateway):
+    gw = gateway({"teams": {"care": {"max_usd_per_day": 1}}})
+    assert gw.admin("POST", "/admin/keys", json={"name": "a", "team": "Care"}).status_code == 422
+    assert gw.admin("POST", "/admin/keys", json={"name": "a", "team": "care"}).status_code == 201
+    assert "did you mean `care`?" in gw.admin("PATCH", "/admin/keys/a", json={"team": "CARE"}).json()["detail"]
+
+
 def test_a_key_made_without_a_config_says_where_it_went(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TIDEGATE_DATA_DIR", str(tmp_path))
     assert main(["keys", "create", "stray"]) == 0

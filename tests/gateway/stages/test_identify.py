@@ -52,8 +52,9 @@ def test_a_named_run_holds_every_message(shared_gateway, raw_agent):
     assert [a.ask("One").run, a.ask("Two").run] == ["ticket 7"] * 2
 
 
-def test_a_run_name_that_is_too_long_is_refused(shared_gateway, one_agent):
-    step = one_agent(shared_gateway(), headers={"x-tidegate-run": "r" * 201}).ask("Hi")
+@pytest.mark.parametrize("name", ["r" * 201, ".."], ids=["long", "dots"])
+def test_a_run_name_that_could_not_be_looked_up_is_refused(shared_gateway, one_agent, name):
+    step = one_agent(shared_gateway(), headers={"x-tidegate-run": name}).ask("Hi")
     assert (step.status, step.code) == (400, "invalid_request")
 
 

@@ -194,7 +194,8 @@ def test_the_command_lists_shows_and_decides(desk, provider, one_agent, backgrou
     assert "END" in shown and "args.amount > 100" in shown and "\u202e" not in listed + shown
     assert json.loads(tidegate("list", "--json")[1]) == [held]
     assert tidegate("approve") == (1, "tidegate: `approve` needs an id from `approvals list`\n")
-    assert tidegate("deny", held["id"], "--reason", "Not today.")[0] == 0
-    assert "Not today." in step.result().refusal.message
+    assert tidegate("deny", held["id"], "--reason", "Not today")[0] == 0
+    message = step.result().refusal.message
+    assert "Not today. No call" in message and "Do not send the request again" in message
     status, error = tidegate("approve", held["id"])
     assert status == 1 and "no longer pending" in error
