@@ -32,6 +32,10 @@ Seconds = Annotated[float, _Number, Field(gt=0, le=10**9)]
 SmallGlobs = Annotated[ToolGlobs, AfterValidator(lambda globs: [glob.lower() for glob in globs])]
 
 
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
 def _limits(**values: float | None) -> Limits:
     given = {name: value for name, value in values.items() if value is not None}
     return cast(Limits, {name: to_nano(value) if name.endswith("usd") else value for name, value in given.items()})
@@ -143,8 +147,8 @@ class BudgetSettings(Section):
     """How long money stays held for a call whose gateway process has died."""
 
     def team_slip(self, team: str | None) -> str | None:
-        """A team that is not listed has no limits, so one that only letter case keeps off the list is a mistake."""
-        meant = [name for name in self.teams if team and team not in self.teams and name.casefold() == team.casefold()]
+        """A team that is not listed has no limits, so one that only case or dashes keep off the list is a mistake."""
+        meant = [name for name in self.teams if team and team not in self.teams and _letters(name) == _letters(team)]
         return f"`teams` has no `{team}`, so it would have no limits; did you mean `{meant[0]}`?" if meant else None
 
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
-_LIST_SLIP = re.compile(r"""^-|[,;"'`“”„‘’«»]""")
+_LIST_SLIP = re.compile(r"""^-|[,;|"'`“”„‘’«»]""")
 _TOOL_GLOB = re.compile(r"[\w$@*?\[][\w.:/@*?\[\]!-]*")
+_AS_A_REGEX = re.compile(r"[_-]\.\*|\[[^]]*$")
 _LIST_FORM = "write a list as [a, b], and use straight quotes or none"
 
 
@@ -14,7 +15,7 @@ def _one_or_many(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _check_entry(text: str) -> str:
+def check_entry(text: str) -> str:
     if _LIST_SLIP.search(text):
         raise ValueError(f"`{text[:100]}` is read as one name, and would match nothing; {_LIST_FORM}")
     return text
@@ -23,6 +24,8 @@ def _check_entry(text: str) -> str:
 def _check_tool(glob: str) -> str:
     if not _TOOL_GLOB.fullmatch(glob):
         raise ValueError(f"`{glob[:100]}` is no tool's name or glob; {_LIST_FORM}; `?` stands for any one character")
+    if _AS_A_REGEX.search(glob):
+        raise ValueError(f"`{glob[:100]}` would match nothing; write a glob, such as `delete_*`")
     return glob
 
 
@@ -33,7 +36,7 @@ def _check_path(glob: str) -> str:
 
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Entry = Annotated[_Text, AfterValidator(_check_entry)]
+Entry = Annotated[_Text, AfterValidator(check_entry)]
 Entries = Annotated[list[Entry], BeforeValidator(_one_or_many)]
 ToolGlobs = Annotated[list[Annotated[_Text, AfterValidator(_check_tool)]], BeforeValidator(_one_or_many)]
 PathGlobs = Annotated[list[Annotated[Entry, AfterValidator(_check_path)]], BeforeValidator(_one_or_many)]

@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-from blake3 import blake3
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config.root import Config, Origin
+from gateway.config.root import Config
 from gateway.config.section import Problem, nearest
 from gateway.config.source import ConfigError, Place, Source
 from gateway.dialects.document import format_path
@@ -39,9 +38,8 @@ def load_config(path: Path | None) -> Config:
 
 def _checked(source: Source) -> Config:
     values = source.read()
-    origin = Origin(source.files, blake3(repr(values).encode()).hexdigest(6))
     try:
-        return Config.model_validate(values, context={"folder": source.path.parent, "origin": origin})
+        return Config.model_validate(values, context={"folder": source.path.parent, "source": source})
     except ValidationError as error:
         # A fault in the default policy shows again in each policy that starts from it.
         problems = dict.fromkeys(_describe(source, each) for each in error.errors(include_url=False))

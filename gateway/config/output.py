@@ -30,12 +30,14 @@ class Output(Section):
     @classmethod
     def _load_schema(cls, given: Any, info: ValidationInfo) -> Any:
         if isinstance(given, str):
-            path: Path = (info.context or {}).get("folder", Path()) / given
+            source = (info.context or {}).get("source")
             try:
-                given = json.loads(path.read_bytes())
+                given = json.loads(source.read_beside(given) if source else Path(given).read_bytes())
             except (OSError, ValueError) as error:
-                raise ValueError(f"{path} cannot be read as JSON: {getattr(error, 'strerror', error)}") from None
+                raise ValueError(f"{given} cannot be read as JSON: {getattr(error, 'strerror', error)}") from None
         if isinstance(given, dict):
+            if wrapper := next((key for key in ("json_schema", "schema") if key in given), None):
+                raise Problem("this wraps a schema, and would itself admit any JSON; give what is inside", wrapper)
             given = json.loads(json.dumps(given, default=str))  # YAML reads some words as dates
             schema_from_json(json.dumps(given).encode())
         return given

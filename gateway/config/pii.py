@@ -21,6 +21,8 @@ def _type_name(name: str) -> str:
 
 
 def _pattern(regex: str) -> str:
+    if regex.startswith(("“", "‘")) and regex.endswith(("”", "’")):
+        raise ValueError("curly quotes would be part of the pattern; use straight ones")
     Pattern("", regex)
     return regex
 

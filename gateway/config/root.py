@@ -2,6 +2,7 @@
 
 import os
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +27,7 @@ _SQLITE = "sqlite:///"
 
 class Origin(NamedTuple):
     files: list[Path]
-    """The config file, then the secret files that it reads."""
+    """The config file, then the files that it reads."""
     digest: str
 
 
@@ -58,11 +59,20 @@ class Config(ObservabilitySettings, WebhookSettings, BudgetSettings, KeySettings
     """Each starts from `default`, which starts from the built-in values."""
 
     def model_post_init(self, context: Any, /) -> None:
-        self._origin = (context or {}).get("origin", Origin([], "built-in"))
+        source = (context or {}).get("source")
+        self._origin = Origin(source.files, source.digest) if source else Origin([], "built-in")
 
     @property
     def origin(self) -> Origin:
         return self._origin
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        """Keys and tokens, both the gateway's and the providers'."""
+        own = [self.admin_token, *(each.token for each in self.admin_tokens.values())]
+        own += [key.secret for key in self.keys.values()]
+        held = [secret.decode() for provider in self.providers.values() for secret in provider.secrets]
+        return [each.get_secret_value() for each in own if each] + held
 
     @property
     def state_url(self) -> str:

@@ -1,11 +1,12 @@
 """Which model answers."""
 
 import math
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from gateway.config.globs import Entries, Entry
+from gateway.config.globs import Entries, Entry, check_entry
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.routing.rules import Matcher, condition, never_matching
 from policies.routing.targets import SAME_MODEL, Target, members
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from gateway.config.root import Config
 
 Mode = Literal["off", "low", "medium", "high", "auto", "keep"]
+
+_HEADER_NAMES = re.compile(r"""(?<=request\.headers\[['"])[\w-]+|[\w-]+(?=['"] in request\.headers\b(?!\[))""")
 
 
 def _check_steps(given: Any) -> Any:
@@ -24,6 +27,8 @@ def _check_steps(given: Any) -> Any:
                 raise Problem("a pool maps each `provider/model` to a weight above 0", index)
         elif not isinstance(step, str):
             raise Problem("must be `provider/model`, or a pool such as `{east/gpt-5: 3, west/gpt-5: 1}`", index)
+    for text in members(steps):
+        check_entry(text)
     return steps
 
 
@@ -44,6 +49,9 @@ class Rule(Section):
     @field_validator("when")
     @classmethod
     def _compiles(cls, source: str | None) -> str | None:
+        for name in _HEADER_NAMES.findall(source or ""):
+            if name != name.lower():
+                raise ValueError(f"headers are named in lower case; write `{name.lower()}`")
         return None if source is None else condition(source).source
 
 

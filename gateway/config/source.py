@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from blake3 import blake3
 
 Place = tuple[str | int, ...]
 
@@ -32,9 +33,21 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.files = [path]
-        """The config file, and the secret files that it reads."""
+        """The config file, and the files that it reads."""
         self._lines: dict[Place, int] = {}
         self._count = 0
+        self._digest = blake3()
+
+    @property
+    def digest(self) -> str:
+        """Of the values, and of what `read_beside` gave."""
+        return self._digest.hexdigest(6)
+
+    def read_beside(self, name: str) -> bytes:
+        """For a file that a setting names. A change to it then counts as a change to the config."""
+        self.files.append(path := self.path.parent / name)
+        self._digest.update(content := path.read_bytes())
+        return content
 
     def read(self) -> Any:
         path = self.path
@@ -44,7 +57,7 @@ class Source:
             documents = [node for node in iter(self._loader.get_node, None) if node.value != ""]
             if documents[1:]:
                 raise self._error(documents[1], "this follows a `---`, which ends the config; take that line out")
-            return self._read(documents[0], ()) if documents else None
+            values = self._read(documents[0], ()) if documents else None
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
@@ -55,6 +68,8 @@ class Source:
             raise ConfigError(f"{path}: not valid YAML: it is binary, or not UTF-8") from None
         except RecursionError:
             raise ConfigError(f"{path}: nested deeper than {MAX_DEPTH} levels") from None
+        self._digest.update(repr(values).encode())
+        return values
 
     def find(self, place: Place) -> tuple[int, int]:
         """How many steps of `place` stand in the file, and the line of the last of them."""
@@ -76,6 +91,10 @@ class Source:
         if isinstance(node, yaml.SequenceNode):
             self._lines.update({(*place, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [self._read(item, (*place, index)) for index, item in enumerate(node.value)]
+        if (mark := node.start_mark).buffer and mark.buffer.startswith("! ", mark.pointer):
+            raise self._error(node, "YAML drops a `!` that starts a value; put the whole value in quotes")
+        if "\b" in node.value:
+            raise self._error(node, "in double quotes, `\\b` is a backspace; use single quotes")
         # As in YAML 1.2, `off`, `no`, dates, `12:30` and `007` are text; a field that wants another type converts it.
         if node.tag.endswith(":bool") and node.value.lower() in ("true", "false"):
             return node.value.lower() == "true"

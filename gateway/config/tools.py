@@ -38,6 +38,8 @@ class ToolRule(Section):
         if source is not None and not (condition := Expression(source, VARIABLES)).reads and not condition.holds({}):
             raise ValueError("is never true, so the rule can never act")
         for pattern in _PATTERNS.findall(source or ""):  # CEL compiles a pattern only when a call reaches it.
+            if pattern[0] not in "rR" and r"\b" in pattern.replace("\\\\", ""):
+                raise ValueError(f"CEL reads the `\\b` in {pattern} as a backspace; write r{pattern}")
             try:
                 Expression(f"''.matches({pattern})", {}).holds({})
             except ExpressionError:

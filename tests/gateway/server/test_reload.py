@@ -38,6 +38,15 @@ def test_a_secret_file_that_comes_after_its_config_is_taken(gateway, one_agent, 
     assert one_agent(gw, key="the-secret-of-the-bot").ask("Hi").status == 200
 
 
+def test_a_changed_schema_file_is_taken(gateway, provider, one_agent, tmp_path):
+    (schema := tmp_path / "answer.json").write_text('{"type": "object"}')
+    provider.always("{}")
+    gw = gateway(policy={"output": {"schema": str(schema)}})
+    assert one_agent(gw).ask("Hi").status == 200
+    schema.write_text('{"type": "object", "required": ["a"]}')
+    eventually(lambda: one_agent(gw).ask("Hi").code == "output_invalid")
+
+
 def test_sighup_reloads_every_worker_in_place(gateway_process):
     gw = gateway_process(workers=2)
     eventually(lambda: gw.log.count('"ready"') == 2, timeout=120)
