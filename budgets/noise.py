@@ -9,6 +9,7 @@ _SPACES = re.compile(b"  +")  # splitting into words would take ten times the te
 _SEPARATOR = rb"""[\\"':= #]"""
 _ID_LABELS = (b"request", b"trace", b"correlation", b"chunk", b"invocation")
 _SHORT_ID_LABELS = (b"req", b"span", b"ray")  # only as whole words: `array_id` is news
+_NO_PULL = rb"(?<!pull)(?<!pull.)(?<!merge)(?<!merge.)"  # the id of a pull request is news too
 _TIME_LABELS = (b"took", b"elapsed", b"duration", b"latency", b"timestamp", b"_ms", b"_time", b"wall ?time")
 _RETRY_AFTER = b"retry[ _-]?after"
 _UNIT = b"(?:time|ms|s|secs?|seconds)"
@@ -23,14 +24,19 @@ class Kind(NamedTuple):
 
 def _labelled_id() -> Kind:
     """Only labelled ids are noise: a page of bare ids is a new page."""
-    labels = [*_ID_LABELS, *(rb"(?<![a-z])" + label for label in _SHORT_ID_LABELS)]
+    labels = [_NO_PULL + label for label in _ID_LABELS] + [rb"(?<![a-z])" + label for label in _SHORT_ID_LABELS]
     after_a_label = b"|".join(rb"(?<=%b[ _-]id)|(?<=%bid)" % (label, label) for label in labels)
     pattern = rb"id(?:%b)%b{1,8}[\w.:-]++" % (after_a_label, _SEPARATOR)
     return Kind(rb"(?:%b)[ _-]*id" % b"|".join(_ID_LABELS + _SHORT_ID_LABELS), re.compile(pattern))
 
 
 def _labelled_time(label: bytes, unit_after: bytes = b"") -> Kind:
-    pattern = rb"%b(?:[ _]?%b){0,2}%b{1,8}\d[\d.]*+(?:e-\d+)?%b" % (label, _UNIT, _SEPARATOR, unit_after)
+    pattern = rb"%b(?:[ _]?%b){0,2}%b{1,8}\d[\d.:]*+(?:e-\d+|(?:[hm]\d[\d.]*+){1,2})?%b" % (
+        label,
+        _UNIT,
+        _SEPARATOR,
+        unit_after,
+    )
     return Kind(rb"%b(?:[ _]*%b)*%b+\d" % (label.replace(b"?", b"*"), _UNIT, _SEPARATOR), re.compile(pattern))
 
 
@@ -51,7 +57,8 @@ KINDS = (_labelled_id(), *map(_labelled_time, (*_TIME_LABELS, _RETRY_AFTER)), _A
 _IN_ERRORS = re.compile(
     rb"\b(?:0x[0-9a-f]{6,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}+"
     rb"|[12]\d{9}(?:\d{3}|\.\d++)?"
-    rb"|(?:after|attempts?|retry|retries|try|(?:again|retry|retrying) in)%b{1,8}\d++(?:s|ms)?)\b" % _SEPARATOR
+    rb"|(?:after|attempts?|retry|retries|try|(?:again|retry|retrying) in|[a-z]{0,20}time)%b{1,8}\d++(?:s|ms)?)\b"
+    % _SEPARATOR
 )
 
 
