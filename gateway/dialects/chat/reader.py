@@ -21,7 +21,7 @@ _BESIDE_THE_ANSWER = frozenset(("reasoning_details", "audio", *dict(_SIDE_TEXTS)
 class ChatReader(ReplyReader):
     def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
         super().__init__(reply, request, hide_usage)
-        self._unfinished = request.choices
+        self._choices, self._finished = request.choices, set[int]()
         self._open_texts: dict[tuple[int, str], Part] = {}
         self._call_indexes: dict[str, int] = {}
 
@@ -48,7 +48,7 @@ class ChatReader(ReplyReader):
         delta = choice.get("delta")
         if not delta or len(delta) > 1 or choice.get("index") or choice.get("finish_reason") or choice.get("logprobs"):
             return False
-        if type(text := delta.get("content")) is not str or not text or not self.reply.id:
+        if type(text := delta.get("content")) is not str or not text or not self.reply.id or "message" in choice:
             return False
         self.reply.add(frame, part, text, _FIRST_CONTENT)
         return True
@@ -64,11 +64,13 @@ class ChatReader(ReplyReader):
             if message := choice.get(holder):
                 spelled = ("choices", position, "logprobs") if choice.get("logprobs") else None
                 self._read_message(frame, index, message, ("choices", position, holder), spelled)
+            if holder == "delta" and (message := choice.get("message")):
+                self._read_repeated(frame, index, message, ("choices", position, "message"))
             if reason := choice.get("finish_reason"):
                 reply.finish_reason = string(reason)
                 reply.close_all(index)
-                self._unfinished -= 1
-                if self._unfinished <= 0:
+                self._finished.add(index)
+                if len(self._finished) >= self._choices:
                     frame.final = reply.complete = True
         if usage := body.get("usage"):
             reply.usage = _usage(usage)
@@ -102,6 +104,22 @@ class ChatReader(ReplyReader):
                 self._add_call(frame, choice, position, call, (*path, "tool_calls", position), spelled)
             if legacy := message.get("function_call"):
                 self._add_call(frame, choice, 0, {"function_call": legacy}, path, spelled)
+
+    def _read_repeated(self, frame: Frame, choice: int, message: dict[str, Any], path: Path) -> None:
+        """Some compatible servers put the whole message so far beside a delta."""
+        reply = self.reply
+        if text := string(message.get("content")):
+            if not reply.find(key := (choice, "content")):
+                self._open_texts[key] = reply.open(key, "text", choice)
+            reply.repeat(frame, key, "text", text, (*path, "content"))
+        for position, call in objects(message.get("tool_calls")):
+            name, arguments = (string(dig(call, "function", field)) for field in ("name", "arguments"))
+            known = reply.find((choice, position))
+            place = (choice, position) if known is None or known.name == name else (choice, position, name)
+            if not reply.find(place):
+                part = reply.open(place, "call", choice)
+                part.name, part.call_id = name, string(call.get("id"))
+            reply.repeat(frame, place, "call", arguments, (*path, "tool_calls", position, "function", "arguments"))
 
     def _add_text(
         self, frame: Frame, choice: int, field: str, kind: PartKind, text: Any, path: Path, spelled: Path | None

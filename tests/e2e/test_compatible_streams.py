@@ -1,0 +1,39 @@
+"""Chat streams as servers other than OpenAI's write them."""
+
+import json
+
+from gateway.demo.provider import Raw
+
+
+def stream_of(*choices):
+    events = [json.dumps({"id": "c", "choices": [{"index": 0, **choice}]}) for choice in choices]
+    return Raw([f"data: {event}\n\n".encode() for event in (*events, "[DONE]")])
+
+
+def test_a_message_beside_the_deltas_is_scrubbed_too(provider, shared_gateway, one_agent):
+    pieces = ["Write to maria.", "keller@posteo.de", " today."]
+    choices = [
+        {"delta": {"content": each}, "message": {"content": "".join(pieces[:n])}} for n, each in enumerate(pieces, 1)
+    ]
+    provider.script(stream_of(*choices, {"delta": {}, "message": choices[-1]["message"], "finish_reason": "stop"}))
+    step = one_agent(shared_gateway(), stream=True).ask("Whom do I ask?")
+    assert step.text == step.events[-1]["choices"][0]["message"]["content"] == "Write to [REDACTED_EMAIL] today."
+    assert b"maria" not in step.raw and b"keller" not in step.raw
+
+
+def test_a_call_in_such_a_message_is_judged_and_counts_once(provider, shared_gateway, one_agent):
+    served = shared_gateway(policy={"tools": {"deny": "wipe"}})
+    for hidden, code in (("look", None), ("wipe", "tool_denied")):
+        calls = [
+            [{"index": 0, "id": "call_1", "function": {"name": name, "arguments": "{}"}}] for name in ("look", hidden)
+        ]
+        last = {"delta": {}, "message": {"tool_calls": calls[1]}, "finish_reason": "tool_calls"}
+        provider.script(stream_of({"delta": {"tool_calls": calls[0]}}, last))
+        assert one_agent(served, stream=True, tools=["look", "wipe"]).ask("Go").code == code
+
+
+def test_a_choice_that_finishes_twice_does_not_end_the_other(provider, shared_gateway, one_agent):
+    finish = {"delta": {}, "finish_reason": "stop"}
+    frames = stream_of({"delta": {"content": "One."}}, finish, finish, {"index": 1, "delta": {"content": "Tw"}}).body
+    provider.script(Raw(frames[:-1]))
+    assert one_agent(shared_gateway(), stream=True, extra={"n": 2}).ask("Hi").code == "upstream_error"
