@@ -52,6 +52,8 @@ def stream_headers(exchange: Exchange) -> Headers:
 async def send_refusal(exchange: Exchange, refusal: Refusal) -> None:
     client, dialect, codex = exchange.client, exchange.dialect, exchange.inbound.from_codex
     exchange.refusal, exchange.status = refusal, refusal.status
+    if client.started and exchange.side_call:
+        return  # The server then breaks the connection. An error event would become part of a file.
     if client.started:
         await client.write(dialect.error_event(refusal.status, refusal.code, refusal.message, codex), more=False)
         return

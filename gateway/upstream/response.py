@@ -54,7 +54,7 @@ class Response:
 def redirected(response: Response, provider: str) -> AttemptFailed:
     """Passed on, a redirect would take the client and its Tidegate key to a place that nothing guards."""
     problem = f"The provider `{provider}` answered {response.status}, a redirect, which the gateway does not follow."
-    return AttemptFailed("broken", f"{problem} Ask the gateway's admin to correct its `base_url`.")
+    return AttemptFailed("broken", f"{problem} If the provider has moved, correct its `base_url`.")
 
 
 def failure_of(error: httpx.HTTPError, provider: str) -> AttemptFailed:

@@ -5,7 +5,7 @@ from decimal import Decimal
 import openai
 import pytest
 
-from gateway.demo.provider import Raw
+from gateway.demo.provider import Hangup, Raw
 from tests.support.gateways import providers_at
 from tests.support.money import Meter
 from tests.support.sdks import sdk_client
@@ -170,3 +170,9 @@ def test_files_pass_only_under_the_callers_own_key(provider, shared_gateway):
 def test_a_model_call_with_the_wrong_method_is_told_to_use_post(shared_gateway):
     message = shared_gateway(KEYED).get("/v1/chat/completions", headers=BEARER).json()["error"]["message"]
     assert "use POST" in message and "passthrough" not in message
+
+
+def test_a_download_that_breaks_off_is_an_error_and_not_a_shorter_file(shared_gateway, provider):
+    provider.side_calls["/v1/files/file-1/content"] = Raw([b'{"line": 1}\n', Hangup()])
+    with sdk_client("chat", shared_gateway().url, KEY) as client, pytest.raises(openai.APIConnectionError):
+        client.files.content("file-1")
