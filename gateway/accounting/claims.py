@@ -4,6 +4,7 @@ from budgets.ledger import Claim
 from budgets.output_limits import LONGEST_OUTPUT, WIDELY_ACCEPTED_OUTPUT, output_limit
 from budgets.rates import Price, Rates, nano_ceiling
 from gateway.accounting.payers import has_dollar_limit, payers
+from gateway.accounting.reservation import RESERVATION
 from gateway.accounting.sizes import PromptSize
 from gateway.config.budgets import OUTPUT_FLOOR
 from gateway.pipeline.attempt import Attempt
@@ -31,7 +32,7 @@ def claim_for(exchange: Exchange, attempt: Attempt, price: Price, prompt: Prompt
         min_output=min(min(most, OUTPUT_FLOOR + request.thinking_budget) * choices, _MOST_OUTPUT),
         model=f"{attempt.target.name}/{attempt.target.model}",
         step=_is_step(exchange, attempt) and (exchange.dialect.conversational or not run),
-        paced=attempt.reason == "first",
+        paced=not any(map(_was_admitted, exchange.attempts[:-1])),
         counts=exchange.scratch.get(TOOL_COUNTS, {}),
         enforce=policy.mode != "observe",
         hold_seconds=exchange.config.hold_seconds,
@@ -61,6 +62,11 @@ def _is_step(exchange: Exchange, attempt: Attempt) -> bool:
     if attempt.reason in ("first", "side"):
         return attempt.reason == "first"
     return not any(each.usage for each in exchange.attempts if each.reason != "side")
+
+
+def _was_admitted(attempt: Attempt) -> bool:
+    """A request counts towards a rate with its first call, which may be a stage's own."""
+    return RESERVATION in attempt.scratch and attempt.scratch[RESERVATION].admission.hold is not None
 
 
 def _dearest_input_rate(attempt: Attempt, rates: Rates) -> int:

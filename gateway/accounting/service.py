@@ -11,6 +11,7 @@ from gateway.accounting.alerts import Alerts
 from gateway.accounting.wording import Stop
 from gateway.config.budgets import ModelPrice
 from gateway.pipeline.exchange import Exchange
+from gateway.pipeline.refusal import Refusal
 from gateway.state.backend import State
 from gateway.upstream.target import Target
 
@@ -26,6 +27,8 @@ STORED_CALLS = "calls"
 class Closing(NamedTuple):
     stop: Stop
     note: str
+    refusal: Refusal
+    """For a last step that cannot be passed on."""
 
 
 def open_ledger(state: State) -> Ledger:
@@ -80,7 +83,7 @@ class Accounting:
             raise closing.stop.refusal(run)
         if not (may_wrap_up and exchange.policy.budgets.run.on_limit == "wrap_up" and exchange.dialect.conversational):
             raise stop.refusal(run)
-        exchange.scratch[CLOSING] = Closing(stop, stop.note(run))
+        exchange.scratch[CLOSING] = Closing(stop, stop.note(run), stop.refusal(run))
         return None
 
     async def _run_account(self, exchange: Exchange) -> Account:

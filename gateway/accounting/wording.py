@@ -81,7 +81,7 @@ def run_stop(denial: Denial) -> Stop | None:
         cause = f"it made {used} {f'calls to `{_name(tool)}`' if tool else 'tool calls'}, and the limit is {allowed}"
         return Stop("count", cause, "max_calls_per_tool" if tool else "max_tool_calls")
     if limit == "iterations":
-        return Stop(limit, f"it has taken {used} steps, and the limit is {allowed}", setting)
+        return Stop(limit, f"it has taken {used} step{'s' * (used != 1)}, and the limit is {allowed}", setting)
     if limit == "seconds":
         return Stop(limit, f"it has run for {denial.used:.1f} s, and the limit is {denial.allowed:g} s", setting)
     left, whole, needed = (_amount(limit, figure) for figure in (max(0, allowed - used), allowed, denial.needed))

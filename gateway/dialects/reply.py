@@ -127,7 +127,10 @@ class Reply:
     @property
     def text(self) -> str:
         """The first choice's answer, as the provider wrote it."""
-        return "".join([part.text for part in self.parts if part.kind == "text" and part.choice == 0])
+        return self.text_of(0)
+
+    def text_of(self, choice: int) -> str:
+        return "".join([part.text for part in self.parts if part.kind == "text" and part.choice == choice])
 
     def find(self, key: Hashable) -> Part | None:
         return self._by_key.get(key)

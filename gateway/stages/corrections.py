@@ -1,6 +1,7 @@
 """What the reply stages share: telling the model what was wrong, and asking it again."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from gateway.dialects.echo import echo
 from gateway.dialects.reply import Part, Reply
@@ -10,10 +11,14 @@ from gateway.pipeline.stage import AskAgain
 from gateway.stages.mask import without_restored
 
 _TO_BE_CONTINUED = ("pause_turn", "compaction", "CONTINUATION")
+_choice_of = attrgetter("choice")
 
 
-def is_final_answer(reply: Reply) -> bool:
-    return not reply.calls and reply.finish_reason not in _TO_BE_CONTINUED
+def final_choices(reply: Reply) -> list[int]:
+    """Those of a reply's choices that are a final answer. Nearly every reply has one choice."""
+    if reply.finish_reason in _TO_BE_CONTINUED:
+        return []
+    return sorted({0, *map(_choice_of, reply.parts)}.difference(map(_choice_of, reply.calls)))
 
 
 def ask_again(exchange: Exchange, attempt: Attempt, retries: int, errors: Mapping[Part, str], note: str) -> str:

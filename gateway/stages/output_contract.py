@@ -7,7 +7,7 @@ from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage, Watcher
-from gateway.stages.corrections import ask_again, is_final_answer
+from gateway.stages.corrections import ask_again, final_choices
 from policies.output.contracts import check_answer, strip_fence
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
@@ -66,9 +66,8 @@ class _Contract(Watcher):
     async def finish(self) -> None:
         exchange, reply = self._exchange, self._attempt.reply
         declined = reply.finish_reason.lower() in _DECLINED or any(part.kind == "refusal" for part in reply.parts)
-        if not is_final_answer(reply) or (declined and not reply.text):
+        if not (choices := final_choices(reply)) or (declined and not reply.text):
             return
-        choices = sorted({part.choice for part in reply.parts}) or [0]
         if not (problems := next(filter(None, map(self._problems, choices)), None)):
             return
         exchange.flag("output_invalid", problems=len(problems))

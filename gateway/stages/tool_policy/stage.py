@@ -1,13 +1,14 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from gateway.accounting.service import CLOSING, Closing
 from gateway.config.root import Config
 from gateway.dialects.reply import Part
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage, Watcher
-from gateway.stages.corrections import ask_again, is_final_answer
+from gateway.stages.corrections import ask_again, final_choices
 from gateway.stages.tool_policy.approval import await_approval
 from gateway.stages.tool_policy.history import History
 from gateway.stages.tool_policy.lint import record_advice
@@ -49,7 +50,8 @@ class _Judge(Watcher):
         rules = stage.rules[exchange.caller.policy]
         self._stage, self._exchange, self._attempt = stage, exchange, attempt
         self._rules, self._history, self._settings = rules, history, exchange.policy.tools
-        self.holds_calls = rules.can_stop_calls
+        self._closing: Closing | None = exchange.scratch.get(CLOSING)
+        self.holds_calls = rules.can_stop_calls or self._closing is not None
         # Until a reply ends, nothing tells a final answer from the words before a call.
         self.holds_all = bool(
             self._settings.retries
@@ -63,16 +65,18 @@ class _Judge(Watcher):
         caller = exchange.caller
         key = {"name": caller.key, "team": caller.team, **caller.attributes}
         run = Run(key, caller.user, exchange.identity.step, history.tool_calls, returned, history.marks)
-        if is_final_answer(reply):
-            self._judge_answer(run)
+        if choices := final_choices(reply):
+            self._judge_answer(run, choices)
+        if reply.calls and self._closing:  # Some servers ignore `tool_choice`.
+            raise self._closing.refusal
         if reply.calls:
             await self._judge_calls(run)
         history.carry_on(reply, rules.grounds_values)
 
-    def _judge_answer(self, run: Run) -> None:
+    def _judge_answer(self, run: Run, choices: list[int]) -> None:
         exchange, claims = self._exchange, self._settings.phantom_claims
-        violations = []
-        if claims != "off" and not run.tool_calls and not run.returned and find_claim(self._attempt.reply.text):
+        violations, answers = [], map(self._attempt.reply.text_of, choices)
+        if claims != "off" and not run.tool_calls and not run.returned and any(map(find_claim, answers)):
             violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
         if not exchange.identity.agent and (missing := self._rules.judge_answer(run)):
             violations.append(missing)
@@ -109,6 +113,8 @@ class _Judge(Watcher):
             self._exchange.flag(name, tool=tool[:200], rule=rule, action=action)
 
     def _deny(self, denials: dict[Part, str], about_answer: str, advice: str = _AFTER_A_RULE) -> None:
+        if self._closing:  # With tools switched off, no correction could help.
+            raise self._closing.refusal
         errors = {call: f"Refused by policy, and not run. {words}" for call, words in denials.items()}
         note = about_answer and f"Your answer was refused by policy, and not shown. {about_answer}"
         corrections = ask_again(self._exchange, self._attempt, self._settings.retries, errors, note)

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.demo.provider import Call, Gate, Reply, cut
+from gateway.demo.provider import Call, Gate, Raw, Reply, cut
 from tests.support.waiting import eventually
 
 SCHEMA = {"type": "object", "properties": {"score": {"type": "integer", "maximum": 10}}, "required": ["score"]}
@@ -117,3 +117,24 @@ def test_every_attempt_is_billed_and_traced(gateway_process, provider, one_agent
     assert float(step.headers["x-tidegate-cost-usd"]) == pytest.approx(float(provider.cost(1, 4)))
     served.stop()
     assert sum("gen_ai.usage.output_tokens" in span.attributes for span in otlp.spans if span.kind == "client") == 2
+
+
+CALLS = {"tool_calls": [{"id": "call_1", "type": "function", "function": {"name": "look", "arguments": "{}"}}]}
+
+
+@pytest.mark.parametrize(
+    ("messages", "status"),
+    [([{"content": BAD}, CALLS], 422), ([{"content": ""}, {"content": GOOD}], 422), ([CALLS, {"content": GOOD}], 200)],
+)
+def test_each_choice_is_judged_by_itself(served, provider, one_agent, messages, status):
+    choices = [
+        {"index": n, "message": {"role": "assistant", **each}, "finish_reason": "stop"}
+        for n, each in enumerate(messages)
+    ]
+    provider.script(
+        Raw(json.dumps({"id": "c", "choices": choices}).encode(), headers={"content-type": "application/json"})
+    )
+    assert (
+        one_agent(served, key="sk-for-the-strict", schema=SCHEMA, tools=["look"], extra={"n": 2}).ask("Rate it.").status
+        == status
+    )

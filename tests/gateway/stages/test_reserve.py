@@ -214,11 +214,32 @@ def test_wrap_up_gives_one_last_step_with_the_same_tools_switched_off(provider, 
     [({"max_usd": 0.02}, "cost_budget"), ({"max_tokens": 5000}, "token_budget"), ({"max_repeats": 2}, "loop_detected")],
 )
 def test_the_last_step_fits_the_budget_and_no_other_follows(provider, limited, one_agent, run, code):
-    provider.always(Reply(Call("work"), usage=Usage(output_tokens=250)))
-    *_, before, last, refused = one_agent(limited(run={**run, "on_limit": "wrap_up"}), tools=["work"]).run("Go")
+    usage = Usage(output_tokens=250)
+    provider.always(lambda got: Reply("Half done." if "tool_choice" in got.json else Call("work"), usage=usage))
+    named = {"x-tidegate-run": new_key()}
+    agent = one_agent(limited(run={**run, "on_limit": "wrap_up"}), tools=["work"], headers=named)
+    *_, before, last = agent.run("Go")
+    refused = agent.ask("Carry on")
     assert ("wrap_up" in before.flags, "wrap_up" in last.flags, refused.code) == (False, True, code)
     assert provider.cost(1, 10) <= run.get("max_usd", 1)
     assert sum(provider.billed[:2]) <= run.get("max_tokens", 10**6)
+
+
+def test_a_call_in_the_last_step_does_not_reach_the_agent(provider, limited, raw_agent):
+    keep_working(provider)
+    *served, last = raw_agent(limited(run={"max_iterations": 2, "on_limit": "wrap_up"}), tools=["work"]).run("Go")
+    assert (len(served), len(provider.requests), last.calls) == (2, 3, [])
+    assert "2 steps, and the limit is 2" in last.refusal.message
+
+
+def test_a_last_step_that_lacks_a_required_tool_is_not_corrected(provider, gateway, one_agent):
+    policy = {
+        "budgets": {"run": {"max_iterations": 1, "on_limit": "wrap_up"}},
+        "tools": {"require": "check", "retries": 2},
+    }
+    provider.script(Call("work"), "Half done.")
+    last = one_agent(gateway(policy=policy), tools=["work", "check"]).run("Go")[-1]
+    assert (last.code, len(provider.requests)) == ("iteration_limit", 2)
 
 
 def test_a_last_step_that_the_provider_turned_down_can_be_tried_again(provider, limited, one_agent):

@@ -245,3 +245,11 @@ def test_a_classifier_that_fails_gives_way_to_the_estimate(gateway, provider, on
     provider.script(answer)
     step = one_agent(gateway(policy={"routes": BY_COMPLEXITY, "classifier": "openai/judge"}), model="auto").ask(EASY)
     assert (answered_by(step), "classifier_failed" in step.flags) == ("openai/small", True)
+
+
+def test_a_request_that_is_refused_for_its_rate_asks_no_classifier(gateway, provider, one_agent):
+    budgets = {"key": {"max_requests_per_minute": 2}}
+    gw = gateway(policy={"routes": BY_COMPLEXITY, "classifier": "openai/judge", "budgets": budgets})
+    provider.always("1")
+    assert [one_agent(gw, model="auto").ask(EASY).status for _ in range(4)] == [200, 200, 429, 429]
+    assert [each.model for each in provider.requests] == ["judge", "small"] * 2
