@@ -12,6 +12,8 @@ LARGE_RESULT_BYTES = 8000
 """About 2,000 tokens. What a tool result has beyond this is put down to its size."""
 EXCERPT_LENGTH, EXCERPTS = 1000, 10
 
+_SHORTEST_SECRET = 12  # a local server's key may be a word such as `none`
+
 
 def snapshot_of(exchange: Exchange, with_content: bool) -> Snapshot:
     snapshot = exchange.snapshot()
@@ -47,6 +49,14 @@ def _content(exchange: Exchange) -> dict[str, Any]:
     parts = [part for part in answers[-1].parts if part.kind in ("text", "call")] if answers else []
     said = [("assistant", f"{part.name} {part.text}" if part.kind == "call" else part.text) for part in parts]
     return {
-        side: [{"role": role, "text": excerpt(text, length=EXCERPT_LENGTH)} for role, text in texts[-EXCERPTS:]]
+        side: [{"role": role, "text": _excerpt(exchange, text)} for role, text in texts[-EXCERPTS:]]
         for side, texts in (("input", [each for each in asked if each[0] != "assistant"]), ("output", said))
     }
+
+
+def _excerpt(exchange: Exchange, text: str) -> str:
+    """A key that the gateway knows may have no shape and no label by which the scanner would find it."""
+    for secret in (*exchange.config.secrets, exchange.caller.credential):
+        if len(secret) >= _SHORTEST_SECRET and text.find(secret, 0, 2 * EXCERPT_LENGTH + len(secret)) >= 0:
+            text = text.replace(secret, "[SECRET]")
+    return excerpt(text, length=EXCERPT_LENGTH)

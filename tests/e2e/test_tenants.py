@@ -196,6 +196,14 @@ def test_a_side_call_cannot_use_another_keys_object(provider, holding, path, bod
     assert [holding.post(path, headers=bearer(key), json=body).status_code for key in (ALICE, BOB)] == [200, 403]
 
 
+def test_a_known_key_in_a_prompt_reaches_no_captured_content(gateway, provider, one_agent):
+    own, held = "5f2a9c0e7b3d4186a0c9e1f2d3b4a596", "c41e8d07a2b94f63b5d0e7a1c8f3926d"
+    config = {"providers": providers_at(provider.url, api_key=held), "keys": {"bot": {"secret": own}}}
+    served = gateway({**config, "journal": {"content": True}})
+    run = one_agent(served, key=own).ask(f"argv: run.py {own} {held}").run
+    assert "argv: run.py [SECRET] [SECRET]" in served.admin("GET", f"/admin/runs/{run}").text
+
+
 def test_a_provider_that_quotes_its_keys_gets_them_into_no_response_log_span_or_row(
     provider, gateway_process, otlp, one_agent
 ):
