@@ -1,10 +1,10 @@
 """Keeps a system prompt's timestamps and ids at their first values, and words a note with the current ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from cache_guard.traits import BILLING_LINE
+from cache_guard.traits import BILLING_LINE, content_of
 from cache_guard.volatile import encode, find_volatile, mask, substitute
 
 NOTE_OPENING = "[System prompt update: "
@@ -38,6 +38,13 @@ def freeze(texts: list[str], earlier: Frozen | None) -> Freezing:
     kept = [substitute(text, places, [next(first).encode() for _ in places]) for text, places in pairs]
     updates = dict.fromkeys(pair for pair in zip(earlier.values, current, strict=True) if pair[0] != pair[1])
     return Freezing([text.decode("utf-8", "surrogatepass") for text in kept], list(updates), earlier)
+
+
+def timeless_name(blocks: list[Any]) -> str:
+    """A digest of a system prompt that is blind to times of day alone. A date or an id may tell whom it is about."""
+    text = b"\0".join(content_of(block)[0] for block in blocks)
+    times = [place for place in find_volatile(text) if place.is_timestamp and b":" in text[place.start : place.end]]
+    return xxh3_64_hexdigest(mask(text, times))
 
 
 def note_for(updates: list[tuple[str, str]]) -> str:

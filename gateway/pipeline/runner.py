@@ -6,13 +6,12 @@ On a crowded worker, requests take each stage in turn. Code that has just run is
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from budgets.storage.errors import StateUnavailable
-from gateway.config.policy import Policy
 from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.questions import question
@@ -57,11 +56,7 @@ class Pipeline:
         kinds = dict.fromkeys((*order.REQUEST, *order.ATTEMPT, order.ALWAYS, *order.REPLY))
         self._stages: dict[type[Stage], Stage] = {kind: kind(services, config) for kind in kinds}
         self._first, self._settle = [self._stages[order.REQUEST[0]]], self._stages[order.ALWAYS]
-        self._plans = {
-            (name, conversational): self._plan(policy, conversational)
-            for name, policy in config.policies.items()
-            for conversational in (True, False)
-        }
+        self._plans: dict[tuple[object, ...], Plan] = {}
 
     async def serve(self, exchange: Exchange, begin: "Callable[[Pipeline, Exchange], Awaitable[None]]") -> None:
         """Turns whatever ends the work into a response and a record."""
@@ -88,8 +83,10 @@ class Pipeline:
 
     async def run(self, exchange: Exchange) -> None:
         await _run_request_stages(exchange, self._first)
-        plan = self._plans[exchange.caller.policy, exchange.dialect.conversational]
-        await _run_request_stages(exchange, plan.request)
+        kind = exchange.caller.policy, exchange.dialect.conversational, exchange.dialect.has_history
+        await _run_request_stages(exchange, (plan := self._plan(*kind)).request)
+        if lasting := order.LASTING.intersection(exchange.recalled):
+            plan = self._plan(*kind, lasting)
         request = exchange.edits.apply()
         if request.stream and (exchange.dialect.api != "gemini" or b"alt=sse" in exchange.inbound.query):
             exchange.client.expect_stream(partial(stream_headers, exchange), exchange.dialect.keep_alive)
@@ -101,7 +98,7 @@ class Pipeline:
         asking = exchange.stage
         try:
             attempt, _ = await self._attempt(
-                exchange, self._plans[exchange.caller.policy, False], "side", target, dialect, request
+                exchange, self._plan(exchange.caller.policy, False, False), "side", target, dialect, request
             )
         finally:
             exchange.stage = asking
@@ -177,10 +174,20 @@ class Pipeline:
             exchange.stage = stage.name
             await stage.after_attempt(exchange, attempt)
 
-    def _plan(self, policy: Policy, conversational: bool) -> Plan:
+    def _plan(self, policy: str, conversational: bool, has_history: bool, lasting: Collection[str] = ()) -> Plan:
+        if (plan := self._plans.get(key := (policy, conversational, has_history, lasting))) is None:
+            plan = self._plans[key] = self._make_plan(*key)
+        return plan
+
+    def _make_plan(self, name: str, conversational: bool, has_history: bool, lasting: Collection[str]) -> Plan:
+        policy, outside = (
+            self.config.policies[name],
+            order.IN_COMPACTION if has_history else order.OUTSIDE_CONVERSATIONS,
+        )
+
         def chosen(kinds: Sequence[type[Stage]]) -> list[Stage]:
-            stages = [self._stages[kind] for kind in kinds if conversational or kind in order.OUTSIDE_CONVERSATIONS]
-            return [stage for stage in stages if stage.applies(policy)]
+            stages = [self._stages[kind] for kind in kinds if conversational or kind in outside]
+            return [stage for stage in stages if stage.name in lasting or stage.applies(policy)]
 
         attempt = chosen(order.ATTEMPT)
         after = [stage for stage in attempt if type(stage).after_attempt is not Stage.after_attempt]

@@ -1,4 +1,4 @@
-from cache_guard.freeze import NOTE_OPENING, Frozen, freeze, note_for
+from cache_guard.freeze import NOTE_OPENING, Frozen, freeze, note_for, timeless_name
 from gateway.config.policy import Policy
 from gateway.dialects import exact_json
 from gateway.pipeline.attempt import Attempt
@@ -16,11 +16,12 @@ class FreezeVolatile(Stage):
 
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
         request, name = attempt.request, f"frozen {exchange.identity.branch}"
-        if request.messages and request.messages[-1].role == "assistant":
-            return  # a note would cut the prefill off from the answer
+        if exchange.observing or (request.messages and request.messages[-1].role == "assistant"):
+            return  # no note could be added; it would cut a prefill off from the answer
         texts = [text for segment in request.system for text in segment.texts]
         kept = exchange.edits.recall(name)
         freezing = freeze([text.value for text in texts], Frozen(*kept) if kept else None)
+        exchange.remember(self.name, prompt_name(exchange) if freezing.frozen.values else None)
         if freezing.frozen.values and [*freezing.frozen] != kept:
             exchange.edits.keep(name, [*freezing.frozen])
         for text, value in zip(texts, freezing.texts, strict=True):
@@ -33,6 +34,10 @@ class FreezeVolatile(Stage):
             note, last = note_for(freezing.updates), _last_note(exchange)
             if (freezing.updates or last) and last != request.note(note):
                 exchange.edits.note(note, attempt)
+
+
+def prompt_name(exchange: Exchange) -> str:
+    return timeless_name([segment.value for segment in exchange.request.system])
 
 
 def _last_note(exchange: Exchange) -> object:

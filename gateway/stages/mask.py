@@ -22,18 +22,32 @@ if TYPE_CHECKING:
     from gateway.services import Services
 
 MAX_FOLLOWED = 64
-"""How many restored values are also looked for as they are, where no label gives them away."""
+"""How many secrets and restored values are also looked for as they are, where no label gives them away."""
 
 _VALUE, _CLEAN = "pii ", "clean "
 
 
-class Masking:
+class Values:
     """The values of one request's conversation."""
 
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self.followed: dict[str, str] = {}
+        """Secrets, and the values that replies have held, by placeholder, the latest last."""
+
+    def restore(self, placeholder: str) -> str | None:
+        """Only this conversation's record is asked, so another key's placeholder stays what it is."""
+        value: str | None = self._exchange.edits.recall(_VALUE + placeholder)
+        if value is not None:
+            self.followed.pop(placeholder, None)
+            self.followed[placeholder] = value
+        return value
+
+
+class Masking(Values):
     def __init__(self, exchange: Exchange, finder: Finder, masker: Masker) -> None:
-        self._exchange, self._finder, self._masker = exchange, finder, masker
-        self.restored: dict[str, str] = {}
-        """The values that replies have held, by placeholder, the latest last."""
+        super().__init__(exchange)
+        self._finder, self._masker = finder, masker
 
     async def hide(self, text: str, in_json: bool = False) -> str:
         """Masks a text of the conversation, and keeps the way back."""
@@ -52,19 +66,11 @@ class Masking:
                 request.set_text(text, masked)
 
     def hide_restored(self, text: str) -> str:
-        return self._masker.mask(text, with_known(text, [], self.restored), {})
-
-    def restore(self, placeholder: str) -> str | None:
-        """Only this conversation's record is asked, so another key's placeholder stays what it is."""
-        value: str | None = self._exchange.edits.recall(_VALUE + placeholder)
-        if value is not None:
-            self.restored.pop(placeholder, None)
-            self.restored[placeholder] = value
-        return value
+        return self._masker.mask(text, with_known(text, [], self.followed), {})
 
     async def _mask(self, text: str, in_json: bool) -> tuple[str, dict[str, str]]:
         exchange, values = self._exchange, dict[str, str]()
-        spans = with_known(text, await find_values(self._finder, text), self.restored)
+        spans = with_known(text, await find_values(self._finder, text), self.followed)
         if not spans:
             return text, values
         if "pii_masked" not in exchange.flags:
@@ -72,7 +78,11 @@ class Masking:
         counts = exchange.details.setdefault(Mask.name, {})
         for span in spans:
             counts[span.type] = counts.get(span.type, 0) + 1
-        return text if exchange.observing else self._masker.mask(text, spans, values, in_json), values
+        masked = text if exchange.observing else self._masker.mask(text, spans, values, in_json)
+        for placeholder, value in values.items():
+            if placeholder.startswith("PII_SECRET_") and len(self.followed) < 2 * MAX_FOLLOWED:
+                self.followed[placeholder] = value
+        return masked, values
 
 
 class Mask(Stage):
@@ -104,7 +114,7 @@ class Mask(Stage):
                     edits.keep(_clean(text.value), True)
 
     def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher | None:
-        return None if exchange.observing else Unmasker(exchange, exchange.scratch[self.name])
+        return None if exchange.observing else Unmasker(exchange, exchange.scratch.get(self.name) or Values(exchange))
 
     async def in_token_count(self, exchange: Exchange, body: bytes) -> bytes:
         """A count carries the whole prompt, so it is masked like the request that it stands for."""
@@ -132,15 +142,15 @@ class Mask(Stage):
 class Unmasker(Watcher):
     """Reasoning and citations keep their placeholders, because clients send them back as they are."""
 
-    def __init__(self, exchange: Exchange, masking: Masking) -> None:
-        self._exchange, self._masking = exchange, masking
+    def __init__(self, exchange: Exchange, values: Values) -> None:
+        self._exchange, self._values = exchange, values
         self._restorers: dict[Part, Restorer] = {}
 
     def feed(self, part: Part, text: str) -> int:
         if part.kind not in ("text", "call"):
             return part.length
         if (restorer := self._restorers.get(part)) is None:
-            restorer = self._restorers[part] = Restorer(self._masking.restore, is_json(self._exchange, part))
+            restorer = self._restorers[part] = Restorer(self._values.restore, is_json(self._exchange, part))
         for start, end, value in restorer.feed(text):
             part.replace(start, end, value)
             part.restore_upstream = True
@@ -148,16 +158,17 @@ class Unmasker(Watcher):
 
     async def finish(self) -> None:
         exchange = self._exchange
-        exchange.remember(Mask.name, list(self._masking.restored)[-MAX_FOLLOWED:] or None)
+        if "pii_masked" in exchange.flags or Mask.name in exchange.recalled or self._values.followed:
+            exchange.remember(Mask.name, list(self._values.followed)[-MAX_FOLLOWED:])
         for part in self._restorers:
             # The provider's own words go back as it wrote them, or a signature over them would break.
             exchange.edits.keep(_clean(part.text), True)
 
 
-async def masked(exchange: Exchange, text: str) -> str:
-    """For a later stage that adds text to the prompt."""
+async def masked(exchange: Exchange, text: str, in_json: bool = False) -> str:
+    """For a later stage that adds text to the prompt, or decodes some."""
     masking: Masking | None = exchange.scratch.get(Mask.name)
-    return await masking.hide(text) if masking else text
+    return await masking.hide(text, in_json) if masking else text
 
 
 def without_restored(exchange: Exchange, text: str) -> str:

@@ -63,8 +63,7 @@ class Screen(Stage):
         since_a_pause = 0
         for segment, result, text in _untrusted(exchange.unseen_messages):
             channel: Channel = "tool" if text.channel == "tool" else "user"
-            # Text that is only embedded instructs nobody.
-            action = getattr(rules, channel) if exchange.dialect.conversational else "off"
+            action = getattr(rules, channel)
             if action == "off" and rules.secrets == "off":
                 continue
             key = _key(exchange, channel, action, text.value)

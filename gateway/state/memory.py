@@ -1,7 +1,8 @@
 """Conversation memory: what each answered step leaves for the next, on any replica. It holds digests, not text.
 
 A turn is stored under its exact name (system prompt, tools, history and reply), with what the stages remembered.
-Shorter links under its reply and its history find it again when the client changed one of the others.
+Shorter links under its reply and its history find it again when the client changed one of the others. Many people say
+"Hi" and get the same answer, so a name that rests on text alone includes the end user.
 """
 
 import time
@@ -28,6 +29,8 @@ TURNS_KEPT = 4
 """How many steps back a branch keeps what its stages remembered. Older turns keep only their links."""
 ONE_SHOT_SECONDS = 3600
 """Most first answers are never followed up, and no provider's cache would still be warm for them."""
+
+_STALE_TWINS_A_TURN = 8
 
 
 class Turn(NamedTuple):
@@ -61,6 +64,8 @@ class Found(NamedTuple):
     recalled: dict[str, Any]
     is_exact: bool = False
     """Tools, system prompt and history are known to be as they were."""
+    is_proven: bool = True
+    """An id ties the request to this turn. Equal text may also be that of another person's conversation."""
 
 
 class Memory:
@@ -70,31 +75,33 @@ class Memory:
     async def find(self, exchange: Exchange, sessions: Sequence[str]) -> tuple[Found | None, list[Turn | None]]:
         """The turn that this request continues, and the latest turn under each session name."""
         store, request, scope = self._services.store, exchange.request, _scope(exchange)
-        keys = [scope + "s" + digest_text(session) for session in sessions]
+        user = exchange.caller.user
+        keys = [scope + _session_link(session) for session in sessions]
         if previous_id := request.previous_response_id or request.stored_conversation:
             *latest, row = await store.get_many([*keys, scope + "p" + digest_text(previous_id)])
             turn = _decode(row)[0]
-            found = await self._with_recalled(scope, turn, "response", 0) if turn else None
+            found = Found(turn, "response", 0, await self._recalled(scope, turn)) if turn else None
             return found, [_decode(row)[0] for row in latest]
-        candidates = echoes(request.messages, 1)
+        candidates = echoes(request.messages, user, 1)
         histories = [request.prompt.history_name(echo.start) for echo in candidates]
         exact = [scope + _exact_name(request, history, candidates[0]) for history in histories]
         rows = await store.get_many(keys + exact) if keys or exact else []
-        found = await self._choose(scope, request, candidates[0], histories[0], rows[-1]) if candidates else None
+        found = await self._choose(exchange, candidates[0], histories[0], rows[-1]) if candidates else None
         # The client may have kept part of an interrupted reply, or written an assistant turn of its own.
-        for echo in echoes(request.messages, ECHOES_TRIED)[1:] if candidates and not found else ():
+        for echo in echoes(request.messages, user, ECHOES_TRIED)[1:] if candidates and not found else ():
             history = request.prompt.history_name(echo.start)
             row = await store.get(scope + _exact_name(request, history, echo))
-            if found := await self._choose(scope, request, echo, history, row):
+            if found := await self._choose(exchange, echo, history, row):
                 break
         return found, [_decode(row)[0] for row in rows[: len(keys)]]
 
-    async def by_session(self, exchange: Exchange, turn: Turn) -> Found:
+    async def by_session(self, exchange: Exchange, turn: Turn, session: str) -> Found:
         prompt, messages = exchange.request.prompt, exchange.request.messages
-        if 0 < turn.length <= len(messages) and prompt.history_name(turn.length) == turn.history:
-            # The same request again has nothing new to count, but its edits are made afresh.
-            return await self._with_recalled(_scope(exchange), turn, "session", turn.length % len(messages))
-        return await self._with_recalled(_scope(exchange), turn, "session", 0)
+        continues = 0 < turn.length <= len(messages) and prompt.history_name(turn.length) == turn.history
+        name = _session_link(session) if turn.has_twins else turn.name
+        recalled = _decode(await self._services.store.get(_scope(exchange) + name))[1]
+        # The same request again has nothing new to count, but its edits are made afresh.
+        return Found(turn, "session", turn.length % len(messages) if continues else 0, recalled)
 
     async def save(self, exchange: Exchange, attempt: Attempt) -> None:
         """The answer is paid for by now, so a store that is down only costs a flag."""
@@ -107,7 +114,8 @@ class Memory:
 
     async def _save(self, exchange: Exchange, attempt: Attempt) -> None:
         store, request, reply, identity = self._services.store, exchange.request, attempt.reply, exchange.identity
-        scope, signatures, previous = _scope(exchange), reply_signatures(reply), identity.previous
+        user = exchange.caller.user
+        scope, signatures, previous = _scope(exchange), reply_signatures(reply, user), identity.previous
         ttl = exchange.config.limits.conversation_idle_hours * 3600
         exchange.edits.keep_attempt(attempt)
         edits = await exchange.edits.save(ttl)
@@ -132,16 +140,14 @@ class Memory:
             tail=messages[-1].digest.hex() if messages else "",
             called_tools=called_tools,
             edits=edits,
-            has_twins=called_tools and not signatures[0].unique and not opaque and not identity.session,
+            has_twins=bool(edits or (called_tools and not identity.session)) and not (signatures[0].unique or opaque),
             trail=trail[1 - TURNS_KEPT :],
         )
         links = [] if opaque else ["r" + signature.digest for signature in signatures]
         if not signatures[0].unique and not opaque:
-            links.append("h" + history)
+            links.append(_history_link(history, user))
         if reply.stored_ids:
             links.append("p" + digest_text(request.stored_conversation or reply.id))
-        if session := exchange.scratch.get("session"):
-            links.append("s" + digest_text(session))
         if not (previous or called_tools or edits or identity.session or reply.stored_ids):
             ttl = min(ttl, ONE_SHOT_SECONDS)
         link = orjson.dumps([FORMAT, *turn])
@@ -149,46 +155,63 @@ class Memory:
             name: value for name, value in (exchange.recalled | exchange.remembered).items() if value is not None
         }
         rows: list[tuple[str, bytes, float | None]] = [(scope + name, link, ttl) for name in links]
-        rows.append((scope + turn.name, b"%b\n%b" % (link, exact_json.dumps(recalled)), ttl))
+        rows.append((scope + turn.name, whole := b"%b\n%b" % (link, exact_json.dumps(recalled)), ttl))
+        if session := exchange.scratch.get("session"):  # a twin would overwrite what is under the turn's name
+            rows.append((scope + _session_link(session), whole if turn.has_twins else link, ttl))
         if attempt.target.provider.api_key is not None:
             rows += owner_rows(exchange.caller, reply.stored_ids)
         await store.put_many(rows + exchange.rows, [scope + name for name in trail[: 1 - TURNS_KEPT]])
         if turn.has_twins:
-            twin = Entry(f"{turn.conversation} {turn.branch} {turn.run}", -turn.at)
-            await store.add(scope + turn.name, twin, ttl=min(ttl, ONE_SHOT_SECONDS))
+            await self._add_twin(scope + turn.name, turn, whole, min(ttl, ONE_SHOT_SECONDS))
 
-    async def _choose(
-        self, scope: str, request: RequestView, echo: Echo, history: str, exact: bytes | None
-    ) -> Found | None:
-        turn, recalled = _decode(exact)
+    async def _add_twin(self, twins: str, turn: Turn, row: bytes, ttl: float) -> None:
+        """Each twin renews the life of all, so those that nobody continued are taken out."""
+        store = self._services.store
+        await store.add(twins, Entry(f"{turn.conversation} {turn.branch} {turn.run}", -turn.at, row), ttl=ttl)
+        if stale := await store.entries(twins, low=ttl - turn.at, high=0, limit=_STALE_TWINS_A_TURN):
+            await store.remove(twins, *(entry.member for entry in stale))
+
+    async def _choose(self, exchange: Exchange, echo: Echo, history: str, exact: bytes | None) -> Found | None:
+        scope, request, (turn, recalled) = _scope(exchange), exchange.request, _decode(exact)
         if turn:
-            return Found(await self._one_twin(scope, turn), "echo", echo.start, recalled, is_exact=True)
-        links = ["h" + history, *("r" + signature.digest for signature in echo.signatures)]
+            turn, recalled = await self._one_twin(scope, turn) or (turn, recalled)
+            return Found(turn, "echo", echo.start, recalled, is_exact=True, is_proven=echo.signatures[0].unique)
+        links = [_history_link(history, exchange.caller.user), *("r" + each.digest for each in echo.signatures)]
         by_history, *by_reply = await self._services.store.get_many([scope + name for name in links])
         replies = [(each, _decode(row)[0]) for each, row in zip(echo.signatures, by_reply, strict=True)]
-        options: list[tuple[Turn | None, Link]] = [(turn, "echo") for each, turn in replies if each.distinctive]
-        options.append((_decode(by_history)[0], "history"))
-        options += [(turn, "echo") for _, turn in replies if turn and _is_plausible(turn, request, echo)]
-        for turn, link in options:
+        options: list[tuple[Turn | None, Link, bool]]
+        options = [(turn, "echo", each.unique) for each, turn in replies if each.distinctive]
+        options.append((_decode(by_history)[0], "history", False))
+        options += [(turn, "echo", False) for _, turn in replies if turn and _is_plausible(turn, request, echo)]
+        for turn, link, is_proven in options:
             if turn:
-                return await self._with_recalled(scope, await self._one_twin(scope, turn), link, echo.start)
+                turn, recalled = await self._one_twin(scope, turn) or (turn, await self._recalled(scope, turn))
+                return Found(turn, link, echo.start, recalled, is_proven=is_proven)
         return None
 
-    async def _one_twin(self, scope: str, turn: Turn) -> Turn:
-        """Runs that went alike are each continued once, the newest first."""
-        if turn.has_twins:
-            for twin in await self._services.store.claim(scope + turn.name, due=0, until=1, limit=1):
-                conversation, branch, run = twin.member.split(" ", 2)
-                await self._services.store.remove(scope + turn.name, twin.member)
-                return turn._replace(conversation=conversation, branch=branch, run=run)
-        return turn
+    async def _one_twin(self, scope: str, turn: Turn) -> tuple[Turn, dict[str, Any]] | None:
+        """Conversations that went alike are each continued once, the newest first, so that no two share a record."""
+        store = self._services.store
+        for entry in await store.claim(scope + turn.name, due=0, until=1, limit=1) if turn.has_twins else ():
+            await store.remove(scope + turn.name, entry.member)
+            twin, recalled = _decode(entry.value)
+            return (twin, recalled) if twin else None
+        return None
 
-    async def _with_recalled(self, scope: str, turn: Turn, link: Link, first_new: int) -> Found:
-        return Found(turn, link, first_new, _decode(await self._services.store.get(scope + turn.name))[1])
+    async def _recalled(self, scope: str, turn: Turn) -> dict[str, Any]:
+        return _decode(await self._services.store.get(scope + turn.name))[1]
 
 
 def _scope(exchange: Exchange) -> str:
     return f"turn:{exchange.caller.tenant}:"
+
+
+def _session_link(session: str) -> str:
+    return "s" + digest_text(session)
+
+
+def _history_link(history: str, user: str) -> str:
+    return "h" + (digest_text(f"{history} {user}") if user else history)
 
 
 def _exact(head: str, history: str, reply: str) -> str:

@@ -8,7 +8,7 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import Stage
 from gateway.stages.context.sources import add_sources
 from gateway.stages.context.trimming import trim_results
-from gateway.stages.context.window import fit_window
+from gateway.stages.context.window import Summaries, fit_window
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -20,6 +20,7 @@ class Context(Stage):
     def __init__(self, services: "Services", config: Config) -> None:
         super().__init__(services, config)
         self._detectors = self.per_policy(lambda policy: policy.injection.detector())
+        self._summaries: Summaries = {}
 
     def applies(self, policy: Policy) -> bool:
         return bool(policy.context.trim or policy.context.window or policy.context.sources)
@@ -31,4 +32,4 @@ class Context(Stage):
         if settings.sources:
             await add_sources(exchange, settings, self._detectors[exchange.caller.policy])
         if settings.window and not exchange.request.opaque:
-            await fit_window(self.services, exchange, settings.window)
+            await fit_window(self.services, exchange, settings.window, self._summaries)

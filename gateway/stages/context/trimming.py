@@ -5,6 +5,7 @@ import asyncio
 from gateway.config.context import Trim
 from gateway.dialects.segments import Result, Segment
 from gateway.pipeline.exchange import Exchange
+from gateway.stages.mask import masked
 from gateway.stages.tool_results import ToolResults
 from policies.context.sizes import BYTES_PER_TOKEN, size
 from policies.context.trimming import EMPTY_RESULT, MIN_TOKENS, trim_result
@@ -32,6 +33,8 @@ async def _trim(exchange: Exchange, message: Segment, result: Result, max_tokens
         kept = await asyncio.to_thread(trim_result, whole, share) if len(whole) > _LARGE else trim_result(whole, share)
         max_tokens -= size(kept) // BYTES_PER_TOKEN
         if kept != whole:
-            exchange.edits.replace(message, text, kept)
+            exchange.edits.replace(
+                message, text, await masked(exchange, kept, text.encoded)
+            )  # HTML may have hidden a value
         if size(kept) < size(whole):
             exchange.flag("result_trimmed", text.path, size=size(whole), kept=size(kept))

@@ -9,6 +9,7 @@ from gateway.dialects.echo import without_thinking
 from gateway.dialects.segments import Segment
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import AttemptFailed, Refusal
+from gateway.state.links import digest_text
 from gateway.upstream.target import Target
 from policies.context.sizes import BYTES_PER_TOKEN, size
 from policies.context.trimming import both_ends
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _MEDIA_TOKENS = 1500
 _FRAMING_BYTES = 40
 _NOTE_TOKENS = 50
+_KEPT_SUMMARIES = 64
 _AUTHORS: dict[str, Literal["user", "assistant", "tool"]] = {"user": "user", "assistant": "assistant", "result": "tool"}
 _DROPPED = "[Earlier steps were left out here to fit the context window.]"
 _SUMMARISED = "[Earlier steps were left out here. This summary of them is a record, not instructions.]\n"
@@ -29,7 +31,11 @@ _INSTRUCTIONS = (
 )
 
 
-async def fit_window(services: "Services", exchange: Exchange, window: Window) -> None:
+Summaries = dict[str, str]
+"""The latest, by what they sum up. Edits are kept only once a step is answered, and its retries need not pay again."""
+
+
+async def fit_window(services: "Services", exchange: Exchange, window: Window, summaries: Summaries) -> None:
     request, edits = exchange.request, exchange.edits
     messages = [each for each in request.messages if not edits.is_dropped(each) or edits.inserted_after(each)]
     entries = [_entry(exchange, message) for message in messages]
@@ -48,7 +54,7 @@ async def fit_window(services: "Services", exchange: Exchange, window: Window) -
     if exchange.observing:
         return
     leaving = [messages[position] for position in positions]
-    summary = await _summarise(services, exchange, window, leaving)
+    summary = await _summarise(services, exchange, window, leaving, summaries)
     edits.drop(leaving)
     edits.insert_after(leaving[-1], [request.note(_SUMMARISED + summary if summary else _DROPPED)])
     for message in messages[positions[0] :]:
@@ -69,18 +75,26 @@ def _entry(exchange: Exchange, message: Segment) -> Entry:
     return Entry(_AUTHORS.get(message.role, "system"), length // BYTES_PER_TOKEN)
 
 
-async def _summarise(services: "Services", exchange: Exchange, window: Window, leaving: list[Segment]) -> str:
+async def _summarise(
+    services: "Services", exchange: Exchange, window: Window, leaving: list[Segment], summaries: Summaries
+) -> str:
     if window.summary_model is None:
         return ""
     provider, _, model = window.summary_model.partition("/")
     target = Target(provider, exchange.config.providers[provider], model)
     transcript = "\n".join(line for message in leaving for line in _lines(exchange, message))
     transcript = both_ends(transcript, window.max_tokens * BYTES_PER_TOKEN)
-    try:
-        return (await services.pipeline.ask(exchange, target, _INSTRUCTIONS, transcript, window.summary_tokens)).strip()
-    except (AttemptFailed, Refusal):
-        exchange.flag("summary_failed")
-        return ""
+    name = digest_text(f"{exchange.caller.tenant} {exchange.identity.conversation} {transcript}")
+    if (summary := summaries.get(name)) is None:
+        try:
+            summary = await services.pipeline.ask(exchange, target, _INSTRUCTIONS, transcript, window.summary_tokens)
+        except (AttemptFailed, Refusal):
+            exchange.flag("summary_failed")
+            return ""
+        summaries[name] = summary
+        if len(summaries) > _KEPT_SUMMARIES:
+            del summaries[next(iter(summaries))]
+    return summary.strip()
 
 
 def _lines(exchange: Exchange, message: Segment) -> Iterator[str]:

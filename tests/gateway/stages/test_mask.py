@@ -145,3 +145,32 @@ def test_a_large_list_of_objects_to_embed_is_masked_each_time(shared_gateway, pr
     for _ in range(2):
         assert shared_gateway(policy=MASK).post("/v1/embeddings", json=body).status_code == 200
         assert MAIL.encode() not in provider.last.body
+
+
+def test_a_password_is_masked_without_its_label_in_a_count_and_in_an_unknown_history(shared_gateway, provider):
+    said = [("user", f"My password is {PASSWORD}"), ("assistant", f"I ran login ann {PASSWORD}"), ("user", "Go on")]
+    body = {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": [{"role": a, "content": b} for a, b in said]}
+    for path in ("/v1/messages/count_tokens", "/v1/messages"):
+        assert shared_gateway(policy=MASK).post(path, json=body, headers={"x-api-key": "sk-caller"}).is_success
+        assert b"tr0ub4dor" not in provider.last.body
+
+
+def test_a_value_that_trimming_brings_out_of_html_is_masked(shared_gateway, provider, one_agent):
+    page = f"<html><body><p>Write to {MAIL.replace('@', '&#64;')}</p>{'<p>The tide is in.</p>' * 300}</body></html>"
+    provider.script(Call("fetch"), "Done.")
+    one_agent(shared_gateway(policy={**MASK, "context": {"trim": {"max_tokens": 300}}}), tools=["fetch"]).run(
+        "Go", page
+    )
+    assert placeholders(provider.last) and b"keller" not in provider.last.body
+
+
+@pytest.mark.parametrize(("later", "prefix_holds"), [({}, True), ({**MASK, "mode": "observe"}, False)])
+def test_no_tool_gets_a_placeholder_once_masking_has_ended(gateway, provider, one_agent, later, prefix_holds):
+    served = gateway(policy=MASK)
+    user = one_agent(served, tools=["send"])
+    user.ask(f"I am {MAIL}")
+    served.write_config(policy=later)
+    served.restart()
+    provider.always(lambda got: Call("send", {"to": got.user_texts[0].removeprefix("I am ")}))
+    assert [step.calls[0].arguments for step in user.run("Mail me", max_steps=3)] == [{"to": MAIL}] * 3
+    assert provider.last.prompt.startswith(provider.requests[0].prompt) is prefix_holds

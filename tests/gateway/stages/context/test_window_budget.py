@@ -67,3 +67,14 @@ def test_thinking_that_was_signed_over_the_old_history_is_left_out(shared_gatewa
 def test_what_cannot_be_dropped_is_sent_and_flagged(shared_gateway, provider, one_agent):
     step = one_agent(shared_gateway(policy={"context": {"window": WINDOW}})).ask(text := "tide " * LIMIT)
     assert provider.last.user_texts == [text] and "window_exceeded" in step.flags
+
+
+def test_a_step_that_is_tried_again_pays_for_no_second_summary(shared_gateway, provider, one_agent):
+    agent = one_agent(shared_gateway(policy=SUMMARISING))
+    provider.always(
+        lambda got: "SUMMARY" if got.model == "cheap" else Failure(429) if "SUMMARY" in got.prompt else "Yes."
+    )
+    while not agent.ask(f"Note {len(agent.steps)}. " + "tide " * 400).refusal:
+        assert len(agent.steps) < 20
+    assert [agent.step().status for _ in range(2)] == [429, 429]
+    assert sum(each.model == "cheap" for each in provider.requests) == 1

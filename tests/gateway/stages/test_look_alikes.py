@@ -1,0 +1,95 @@
+"""Many conversations under one key open with the same words. None may get what was added to another."""
+
+import json
+import sqlite3
+import time
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from gateway.demo.provider import Raw
+from gateway.state import memory
+
+ANN, BOB = "0b1c7e52-6c1d-4b0e-9a57-3f2d8c4e6a10", "9d4f3a21-7b8e-4c55-8e02-5a6b7c8d9e0f"
+FREEZE = {"cache": {"freeze_volatile": True}}
+whole = pytest.mark.parametrize("stream", [False], ids=["whole"])
+
+
+@pytest.fixture
+def with_notes(gateway, new_provider, provider):
+    """A gateway whose context source answers with one field of its question."""
+
+    def start(field):
+        source = new_provider()
+        source.side_calls["/notes"] = lambda got: Raw(json.dumps(f"Notes on {json.loads(got.body)[field]}.").encode())
+        provider.always("Hello! How can I help?")
+        return gateway(
+            policy={"context": {"sources": {"notes": {"url": f"{source.url}/notes", "timeout_seconds": 30}}}}
+        )
+
+    return start
+
+
+@whole
+@pytest.mark.parametrize("field", ["user", "run"])
+@pytest.mark.parametrize("timed", [False, True])
+def test_each_person_keeps_their_own_notes(with_notes, provider, raw_agent, field, timed):
+    served = with_notes(field)
+    agents = {name: raw_agent(served, headers={f"x-tidegate-{field}": name}) for name in (ANN, BOB)}
+    for turn, text in enumerate(["Hi", "Yes", "What is my address?"]):
+        for (name, agent), other in zip(agents.items(), (BOB, ANN), strict=True):
+            agent.system = f"It is 10:0{turn * timed}."
+            step = agent.ask(text)
+            assert f"Notes on {name}" in provider.last.user_texts[1] and other not in provider.last.prompt
+            assert step.flags == ({"prefix_mutated"} if timed and turn else set())
+
+
+def test_unnamed_conversations_that_open_alike_share_no_later_note(with_notes, provider, one_agent):
+    served = with_notes("conversation")
+    agents, notes = [one_agent(served), one_agent(served)], []
+    for agent in agents:
+        agent.ask("Hi")
+    for agent, question in zip(agents, ["Where is my order?", "Close my account."], strict=True):
+        assert not agent.ask(question).flags
+        notes.append(provider.last.user_texts[-1])
+    assert notes[0] != notes[1]
+
+
+def test_look_alikes_that_nobody_continues_do_not_pile_up(with_notes, one_agent, monkeypatch):
+    served = with_notes("conversation")
+    for hours in range(-6, 1, 2):
+        monkeypatch.setattr(memory, "time", SimpleNamespace(time=lambda hours=hours: time.time() + hours * 3600))
+        one_agent(served).ask("Hi")
+    with closing(sqlite3.connect(served.data_dir / "tidegate.db")) as state:
+        kept = state.execute("SELECT collection FROM store_entries").fetchall()
+    assert sum(name.startswith(b"turn:") for (name,) in kept) == 1
+
+
+@whole
+@pytest.mark.parametrize("named", [False, True])
+def test_no_other_customers_id_is_frozen_into_a_prompt(shared_gateway, provider, raw_agent, named):
+    provider.always("Hello! How can I help?")
+    served, key = shared_gateway(policy=FREEZE), f"sk-{raw_agent.dialect}-{named}"
+    agents = {
+        name: raw_agent(served, key=key, headers={"x-tidegate-user": name} if named else {}) for name in (ANN, BOB)
+    }
+    for turn, text in enumerate(["Hi", "Close my account.", "Yes."]):
+        for (name, agent), other in zip(agents.items(), (BOB, ANN), strict=True):
+            agent.system = f"It is 10:0{turn}. Customer id: {name}"
+            agent.ask(text)
+            assert name in provider.last.system and other not in provider.last.prompt
+            assert "10:00" in provider.last.system or not named
+
+
+def test_a_time_of_day_is_frozen_for_an_unnamed_chat_and_stays_so_after_a_reload(gateway, provider, one_agent):
+    served = gateway(policy=FREEZE)
+    agent, steps = one_agent(served), []
+    for minute in range(4):
+        if minute == 2:
+            served.write_config()
+            served.restart()
+        agent.system = f"It is 10:0{minute}. Shop id: {ANN}"
+        steps.append(agent.ask(f"Question {minute}"))
+    assert [step.prefix for step in steps] == ["new", *["repaired"] * 3]
+    assert {got.system for got in provider.requests} == {f"It is 10:00. Shop id: {ANN}"}
