@@ -1,5 +1,6 @@
 """Keeps a system prompt's timestamps and ids at their first values, and words a note with the current ones."""
 
+import re
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
@@ -8,6 +9,8 @@ from cache_guard.traits import BILLING_LINE, content_of
 from cache_guard.volatile import encode, find_volatile, mask, substitute
 
 NOTE_OPENING = "[System prompt update: "
+
+_TIME_OF_DAY = re.compile(rb"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?: ?[AaPp][Mm]\b)?")
 
 
 class Frozen(NamedTuple):
@@ -42,9 +45,7 @@ def freeze(texts: list[str], earlier: Frozen | None) -> Freezing:
 
 def timeless_name(blocks: list[Any]) -> str:
     """A digest of a system prompt that is blind to times of day alone. A date or an id may tell whom it is about."""
-    text = b"\0".join(content_of(block)[0] for block in blocks)
-    times = [place for place in find_volatile(text) if place.is_timestamp and b":" in text[place.start : place.end]]
-    return xxh3_64_hexdigest(mask(text, times))
+    return xxh3_64_hexdigest(_TIME_OF_DAY.sub(b"", b"\0".join(content_of(block)[0] for block in blocks)))
 
 
 def note_for(updates: list[tuple[str, str]]) -> str:

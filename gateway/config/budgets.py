@@ -32,8 +32,8 @@ Seconds = Annotated[float, _Number, Field(gt=0, le=10**9)]
 SmallGlobs = Annotated[ToolGlobs, AfterValidator(lambda globs: [glob.lower() for glob in globs])]
 
 
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
+def _folded(name: str) -> str:
+    return name.casefold().replace("_", "-")
 
 
 def _limits(**values: float | None) -> Limits:
@@ -147,8 +147,8 @@ class BudgetSettings(Section):
     """How long money stays held for a call whose gateway process has died."""
 
     def team_slip(self, team: str | None) -> str | None:
-        """A team that is not listed has no limits, so one that only case or dashes keep off the list is a mistake."""
-        meant = [name for name in self.teams if team and team not in self.teams and _letters(name) == _letters(team)]
+        """A team that is not listed has no limits, so one that is only spelled otherwise there is a mistake."""
+        meant = [name for name in self.teams if team and team not in self.teams and _folded(name) == _folded(team)]
         return f"`teams` has no `{team}`, so it would have no limits; did you mean `{meant[0]}`?" if meant else None
 
 

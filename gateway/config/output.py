@@ -36,7 +36,7 @@ class Output(Section):
             except (OSError, ValueError) as error:
                 raise ValueError(f"{given} cannot be read as JSON: {getattr(error, 'strerror', error)}") from None
         if isinstance(given, dict):
-            if wrapper := next((key for key in ("json_schema", "schema") if key in given), None):
+            if wrapper := next((key for key in ("json_schema", "schema") if isinstance(given.get(key), dict)), None):
                 raise Problem("this wraps a schema, and would itself admit any JSON; give what is inside", wrapper)
             given = json.loads(json.dumps(given, default=str))  # YAML reads some words as dates
             schema_from_json(json.dumps(given).encode())

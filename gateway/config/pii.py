@@ -21,8 +21,10 @@ def _type_name(name: str) -> str:
 
 
 def _pattern(regex: str) -> str:
-    if regex.startswith(("“", "‘")) and regex.endswith(("”", "’")):
-        raise ValueError("curly quotes would be part of the pattern; use straight ones")
+    if re.fullmatch("[“‘][^”’]*[”’]", regex):
+        raise ValueError(
+            "curly quotes would be part of the pattern; use straight ones, or `(?:…)` around them if meant"
+        )
     Pattern("", regex)
     return regex
 

@@ -1,11 +1,11 @@
 """Which model answers."""
 
 import math
-import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from gateway.config.conditions import check_literals
 from gateway.config.globs import Entries, Entry, check_entry
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.routing.rules import Matcher, condition, never_matching
@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from gateway.config.root import Config
 
 Mode = Literal["off", "low", "medium", "high", "auto", "keep"]
-
-_HEADER_NAMES = re.compile(r"""(?<=request\.headers\[['"])[\w-]+|[\w-]+(?=['"] in request\.headers\b(?!\[))""")
 
 
 def _check_steps(given: Any) -> Any:
@@ -49,9 +47,7 @@ class Rule(Section):
     @field_validator("when")
     @classmethod
     def _compiles(cls, source: str | None) -> str | None:
-        for name in _HEADER_NAMES.findall(source or ""):
-            if name != name.lower():
-                raise ValueError(f"headers are named in lower case; write `{name.lower()}`")
+        check_literals(source or "")
         return None if source is None else condition(source).source
 
 

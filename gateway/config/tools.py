@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from gateway.config.conditions import check_literals
 from gateway.config.globs import Entries, ToolGlobs
 from gateway.config.section import Problem, Section, Word, nearest
-from policies.expressions import Expression, ExpressionError
+from policies.expressions import Expression
 from policies.tools.names import Names, has_wildcard, may_overlap
 from policies.tools.rules import VARIABLES, Action, Check, Rule, ToolRules
 
 if TYPE_CHECKING:
     from gateway.config.root import Config
 
-_PATTERNS = re.compile(r"""\.matches\(\s*([rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*\)""")
 _NOT_IN_A_PATH = re.compile(r"^\$\.|\[[^]]*]|\.?\*")
 
 
@@ -37,13 +37,7 @@ class ToolRule(Section):
     def _check_condition(cls, source: str | None) -> str | None:
         if source is not None and not (condition := Expression(source, VARIABLES)).reads and not condition.holds({}):
             raise ValueError("is never true, so the rule can never act")
-        for pattern in _PATTERNS.findall(source or ""):  # CEL compiles a pattern only when a call reaches it.
-            if pattern[0] not in "rR" and r"\b" in pattern.replace("\\\\", ""):
-                raise ValueError(f"CEL reads the `\\b` in {pattern} as a backspace; write r{pattern}")
-            try:
-                Expression(f"''.matches({pattern})", {}).holds({})
-            except ExpressionError:
-                raise ValueError(f"{pattern} is not a regular expression in RE2's syntax") from None
+        check_literals(source or "")
         return source
 
     @field_validator("grounded")

@@ -177,6 +177,16 @@ class Reply:
             self._grow(part, text[part.length :])
         return part
 
+    def mirror(self, frame: Frame, part: Part, text: str, path: Path) -> bool:
+        """Takes the end or the start of a part's text again, or more of it than has come. False for any other text."""
+        known = part.text
+        if not (known.endswith(text) or known.startswith(text) or (text.startswith(known) and not part.closed)):
+            return False
+        frame.slots.append((part, len(known) - len(text) if known.endswith(text) else 0, text, path, False, None))
+        if len(text) > len(known):
+            self._grow(part, text[len(known) :])
+        return True
+
     def quote(self, frame: Frame, text: Any, path: Path) -> None:
         if isinstance(text, str) and text:
             part = self.open("quote", "quote")

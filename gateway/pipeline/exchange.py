@@ -22,7 +22,7 @@ from gateway.upstream.target import Target
 
 if TYPE_CHECKING:
     from gateway.state.edits import Edits
-    from gateway.state.memory import Turn
+    from gateway.state.turns import Turn
 
 MAX_FINDINGS = 200
 TRACE = "trace"
@@ -79,6 +79,8 @@ class Identity:
     starts_run: bool = True
     """The turn before, if any, belongs to another run."""
     link: Link = ""
+    is_proven: bool = False
+    """More than equal text ties it to `previous`, which therefore cannot be of someone else's conversation."""
     previous: "Turn | None" = None
 
 

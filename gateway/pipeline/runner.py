@@ -95,11 +95,9 @@ class Pipeline:
     async def ask(self, exchange: Exchange, target: Target, instructions: str, text: str, max_tokens: int) -> str:
         """A stage's own model call, billed to the exchange. Raises `AttemptFailed` or a budget's `Refusal`."""
         dialect, request = question(target.provider.api, target.model, instructions, text, max_tokens)
-        asking = exchange.stage
+        asking, plan = exchange.stage, self._plan(exchange.caller.policy, conversational=False, has_history=False)
         try:
-            attempt, _ = await self._attempt(
-                exchange, self._plan(exchange.caller.policy, False, False), "side", target, dialect, request
-            )
+            attempt, _ = await self._attempt(exchange, plan, "side", target, dialect, request)
         finally:
             exchange.stage = asking
         if attempt.failure:

@@ -15,13 +15,16 @@ class FreezeVolatile(Stage):
         return policy.cache.freeze_volatile and policy.mode != "observe"
 
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
-        request, name = attempt.request, f"frozen {exchange.identity.branch}"
+        request, identity = attempt.request, exchange.identity
         if exchange.observing or (request.messages and request.messages[-1].role == "assistant"):
             return  # no note could be added; it would cut a prefill off from the answer
         texts = [text for segment in request.system for text in segment.texts]
-        kept = exchange.edits.recall(name)
+        # Other values than the time of day may be those of another person, whose conversation went alike.
+        prompt = exchange.recall(self.name) if identity.is_proven else None
+        prompt = prompt or timeless_name([segment.value for segment in exchange.request.system])
+        kept = exchange.edits.recall(name := f"frozen {identity.branch} {prompt}")
         freezing = freeze([text.value for text in texts], Frozen(*kept) if kept else None)
-        exchange.remember(self.name, prompt_name(exchange) if freezing.frozen.values else None)
+        exchange.remember(self.name, prompt if freezing.frozen.values else None)
         if freezing.frozen.values and [*freezing.frozen] != kept:
             exchange.edits.keep(name, [*freezing.frozen])
         for text, value in zip(texts, freezing.texts, strict=True):
@@ -34,10 +37,6 @@ class FreezeVolatile(Stage):
             note, last = note_for(freezing.updates), _last_note(exchange)
             if (freezing.updates or last) and last != request.note(note):
                 exchange.edits.note(note, attempt)
-
-
-def prompt_name(exchange: Exchange) -> str:
-    return timeless_name([segment.value for segment in exchange.request.system])
 
 
 def _last_note(exchange: Exchange) -> object:

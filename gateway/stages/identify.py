@@ -7,13 +7,13 @@ from gateway.dialects.segments import Segment
 from gateway.pipeline.exchange import TRACE, Exchange, new_id, new_run_id
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
-from gateway.stages.freeze_volatile import FreezeVolatile, prompt_name
 from gateway.stages.mask import Mask
 from gateway.state.edit_store import EditRecord
 from gateway.state.edits import Edits
 from gateway.state.links import digest_text
-from gateway.state.memory import Found, Turn
+from gateway.state.memory import Found
 from gateway.state.ownership import check_use, named_objects
+from gateway.state.turns import Turn
 
 MAX_RUN_NAME = 200
 
@@ -81,8 +81,8 @@ class Identify(Stage):
         try:
             found, latest = await memory.find(exchange, sessions)
             own = latest[0] if latest else None
-            if own is not None and not (aside and own.called_tools) and not (found and found.is_proven):
-                found = _the_sessions_own(found, await memory.by_session(exchange, own, sessions[0]))
+            if found is None and own is not None and not (aside and own.called_tools):
+                found = await memory.by_session(exchange, own)
         except StateUnavailable:
             exchange.flag("memory_unavailable")
             return None, []
@@ -115,24 +115,14 @@ def _named_run(exchange: Exchange) -> str:
     return name
 
 
-def _the_sessions_own(by_text: Found | None, by_session: Found) -> Found:
-    """Equal text may have led to a look-alike in another session."""
-    if by_text is None:
-        return by_session
-    if by_text.turn.conversation == by_session.turn.conversation:
-        return by_text._replace(is_proven=True)
-    return by_session._replace(link=by_text.link) if by_session.first_new == by_text.first_new else by_text
-
-
 def _continue(exchange: Exchange, found: Found) -> None:
     identity, messages, turn = exchange.identity, exchange.request.messages, found.turn
-    identity.previous, identity.link, exchange.recalled = turn, found.link, found.recalled
+    identity.previous, identity.link, identity.is_proven = turn, found.link, found.is_proven
+    exchange.recalled = found.recalled
     if found.first_new:
         exchange.new_messages = messages[found.first_new :]
-    if turn.edits and _must_leave_its_edits(exchange, found):
-        identity.previous = turn._replace(edits="")
-        exchange.recalled.pop(Mask.name, None)
-        exchange.recalled.pop(FreezeVolatile.name, None)
+    if exchange.observing and exchange.recalled.pop(Mask.name, None) is not None:
+        identity.previous = turn._replace(edits="")  # Nothing would restore the placeholders, so none may go up.
         return
     identity.conversation = turn.conversation
     # With no edits to inherit, look-alikes each get a branch of their own for those to come.
@@ -140,14 +130,6 @@ def _continue(exchange: Exchange, found: Found) -> None:
         identity.branch = turn.branch
     if found.first_new and (found.is_exact or exchange.request.prompt.history_name(turn.length) == turn.history):
         exchange.unseen_messages = messages[turn.length :]
-
-
-def _must_leave_its_edits(exchange: Exchange, found: Found) -> bool:
-    """If placeholders could not be restored any more, or if frozen values may be another person's."""
-    if exchange.observing and Mask.name in found.recalled:
-        return True
-    frozen_for = found.recalled.get(FreezeVolatile.name)
-    return bool(frozen_for) and not (found.is_proven or exchange.caller.user or frozen_for == prompt_name(exchange))
 
 
 def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: Turn | None) -> str:

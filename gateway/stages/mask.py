@@ -25,6 +25,7 @@ MAX_FOLLOWED = 64
 """How many secrets and restored values are also looked for as they are, where no label gives them away."""
 
 _VALUE, _CLEAN = "pii ", "clean "
+_SHORTEST_FOLLOWED = 8
 
 
 class Values:
@@ -80,7 +81,8 @@ class Masking(Values):
             counts[span.type] = counts.get(span.type, 0) + 1
         masked = text if exchange.observing else self._masker.mask(text, spans, values, in_json)
         for placeholder, value in values.items():
-            if placeholder.startswith("PII_SECRET_") and len(self.followed) < 2 * MAX_FOLLOWED:
+            is_no_word = len(value) >= _SHORTEST_FOLLOWED and not value.isalpha()  # a password may be `postgres`
+            if placeholder.startswith("PII_SECRET_") and is_no_word and len(self.followed) < 2 * MAX_FOLLOWED:
                 self.followed[placeholder] = value
         return masked, values
 

@@ -12,7 +12,7 @@ _DISTINCTIVE_TEXT_LENGTH = 200
 
 
 class Signature(NamedTuple):
-    """Of a reply, blind to what clients change when they echo it. Unless it is unique, it is the end user's own."""
+    """Of a reply, blind to what clients change when they echo it."""
 
     digest: str
     unique: bool
@@ -35,15 +35,15 @@ def digest_arguments(arguments: str) -> str:
     return digest_of(exact_json.dumps(canonical_arguments(arguments), sort_keys=True)).hex()
 
 
-def reply_signatures(reply: Reply, user: str) -> list[Signature]:
+def reply_signatures(reply: Reply) -> list[Signature]:
     """The last call's, then the first's: clients that put each result right after its call echo them apart."""
     if calls := reply.calls:
         ends = dict.fromkeys((calls[-1], calls[0]))
-        return [_of_call(call.call_id, call.signature, call.name, call.final_text, user) for call in ends]
-    return [_of_text([part.final_text for part in reply.parts if part.kind == "text" and part.choice == 0], user)]
+        return [_of_call(call.call_id, call.signature, call.name, call.final_text) for call in ends]
+    return [_of_text([part.final_text for part in reply.parts if part.kind == "text" and part.choice == 0])]
 
 
-def echoes(messages: Sequence[Segment], user: str, limit: int) -> list[Echo]:
+def echoes(messages: Sequence[Segment], limit: int) -> list[Echo]:
     """The last assistant turns, newest first. One at the very end is a prefill, not an echo."""
     found: list[Echo] = []
     end = len(messages)
@@ -57,26 +57,26 @@ def echoes(messages: Sequence[Segment], user: str, limit: int) -> list[Echo]:
             start -= 1
         if start == end:
             break
-        found.append(Echo(start, _echo_signatures(messages[start:end], user)))
+        found.append(Echo(start, _echo_signatures(messages[start:end])))
         end = start
     return found
 
 
-def _echo_signatures(turn: Sequence[Segment], user: str) -> list[Signature]:
+def _echo_signatures(turn: Sequence[Segment]) -> list[Signature]:
     if calls := [call for segment in turn for call in segment.calls]:
         ends = dict.fromkeys((calls[-1], calls[0]))
-        return [_of_call(call.id, call.signature, call.name, call.arguments, user) for call in ends]
-    return [_of_text([text.value for segment in turn for text in segment.texts], user)]
+        return [_of_call(call.id, call.signature, call.name, call.arguments) for call in ends]
+    return [_of_text([text.value for segment in turn for text in segment.texts])]
 
 
-def _of_call(call_id: str, thought_signature: str, name: str, arguments: str, user: str) -> Signature:
+def _of_call(call_id: str, thought_signature: str, name: str, arguments: str) -> Signature:
     if len(call_id) >= _UNIQUE_ID_LENGTH and not call_id.startswith("functions."):  # Kimi counts from zero
         return Signature(digest_text(f"id {call_id}"), True, True)
     # Clients invent ids where the provider gave none, so these play no part.
-    digest = digest_text(f"{user}\ncall {name} {digest_arguments(arguments)} {thought_signature}")
+    digest = digest_text(f"call {name} {digest_arguments(arguments)} {thought_signature}")
     return Signature(digest, False, len(thought_signature) >= 4 * _UNIQUE_ID_LENGTH)
 
 
-def _of_text(texts: list[str], user: str) -> Signature:
+def _of_text(texts: list[str]) -> Signature:
     text = "".join(texts).strip()
-    return Signature(digest_text(f"{user}\ntext {text}"), False, len(text) >= _DISTINCTIVE_TEXT_LENGTH)
+    return Signature(digest_text(f"text {text}"), False, len(text) >= _DISTINCTIVE_TEXT_LENGTH)

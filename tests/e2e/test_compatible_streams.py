@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from gateway.demo.provider import Raw
 
 
@@ -37,3 +39,14 @@ def test_a_choice_that_finishes_twice_does_not_end_the_other(provider, shared_ga
     frames = stream_of({"delta": {"content": "One."}}, finish, finish, {"index": 1, "delta": {"content": "Tw"}}).body
     provider.script(Raw(frames[:-1]))
     assert one_agent(shared_gateway(), stream=True, extra={"n": 2}).ask("Hi").code == "upstream_error"
+
+
+@pytest.mark.parametrize("field", ["content", "reasoning_content"])
+def test_a_message_that_repeats_each_delta_is_edited_like_it(provider, shared_gateway, one_agent, field):
+    pieces = [{field: each} for each in ("Write ", "to maria.", "keller@posteo.de", " today.")]
+    end = {"delta": {}, "finish_reason": "stop"}
+    provider.script(stream_of(*({"delta": each, "message": each} for each in pieces), end))
+    step = one_agent(shared_gateway(), stream=True).ask("Whom do I ask?")
+    choices = [event["choices"][0] for event in step.events[:-1]]
+    for holder in ("delta", "message"):
+        assert "".join(choice[holder][field] for choice in choices) == "Write to [REDACTED_EMAIL] today."

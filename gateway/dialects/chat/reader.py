@@ -15,6 +15,7 @@ _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
     ("reasoning", "reasoning"),
     ("refusal", "refusal"),
 )
+_ANSWER: tuple[str, PartKind] = ("content", "text")
 _BESIDE_THE_ANSWER = frozenset(("reasoning_details", "audio", *dict(_SIDE_TEXTS)))
 
 
@@ -106,20 +107,27 @@ class ChatReader(ReplyReader):
                 self._add_call(frame, choice, 0, {"function_call": legacy}, path, spelled)
 
     def _read_repeated(self, frame: Frame, choice: int, message: dict[str, Any], path: Path) -> None:
-        """Some compatible servers put the whole message so far beside a delta."""
+        """Some compatible servers put a message beside a delta: the same piece again, or all pieces so far."""
         reply = self.reply
-        if text := string(message.get("content")):
-            if not reply.find(key := (choice, "content")):
-                self._open_texts[key] = reply.open(key, "text", choice)
-            reply.repeat(frame, key, "text", text, (*path, "content"))
-        for position, call in objects(message.get("tool_calls")):
-            name, arguments = (string(dig(call, "function", field)) for field in ("name", "arguments"))
-            known = reply.find((choice, position))
-            place = (choice, position) if known is None or known.name == name else (choice, position, name)
-            if not reply.find(place):
-                part = reply.open(place, "call", choice)
-                part.name, part.call_id = name, string(call.get("id"))
-            reply.repeat(frame, place, "call", arguments, (*path, "tool_calls", position, "function", "arguments"))
+        for field, kind in (*_SIDE_TEXTS, _ANSWER):
+            if text := string(message.get(field)):
+                part = self._open_texts[choice, field] = reply.find((choice, field)) or reply.open(
+                    (choice, field), kind, choice
+                )
+                if not reply.mirror(frame, part, text, (*path, field)):
+                    reply.quote(frame, text, (*path, field))
+        calls: list[tuple[int, Path]] = [
+            (n, ("tool_calls", n, "function")) for n, _ in objects(message.get("tool_calls"))
+        ]
+        for position, place in [*calls, (0, ("function_call",))]:
+            name, arguments = (string(dig(message, *place, field)) for field in ("name", "arguments"))
+            known, place = reply.find((choice, position)), (*path, *place, "arguments")
+            if (name or arguments) and not (
+                known and name in ("", known.name) and reply.mirror(frame, known, arguments, place)
+            ):
+                part = reply.open((choice, position, len(reply.parts)) if known else (choice, position), "call", choice)
+                part.name = name
+                reply.add(frame, part, arguments, place)
 
     def _add_text(
         self, frame: Frame, choice: int, field: str, kind: PartKind, text: Any, path: Path, spelled: Path | None

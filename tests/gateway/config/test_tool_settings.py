@@ -44,6 +44,7 @@ def load(tmp_path):
         ("{output: {schema: {name: x, schema: {type: object}}}}", "wraps a schema"),
         ("{routes: [{to: 'openai/a, openai/b'}]}", "read as one name"),
         ("""{routes: [{when: "request.headers['X-Tier'] == 'a'", thinking: low}]}""", "write `x-tier`"),
+        ("""{routes: [{when: 'request.model.matches("\\bgpt")', thinking: low}]}""", "as a backspace"),
         ("{injection: {trusted_tools: [load skill]}}", "no tool's name"),
         ("{budgets: {run: {may_repeat: 'sleep, wait'}}}", "no tool's name"),
         ("{routes: [{model: 'fast, cheap', thinking: low}]}", "read as one name"),

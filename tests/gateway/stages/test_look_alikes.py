@@ -4,11 +4,12 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 
-from gateway.demo.provider import Raw
+from gateway.demo.provider import Call, Raw
 from gateway.state import memory
 
 ANN, BOB = "0b1c7e52-6c1d-4b0e-9a57-3f2d8c4e6a10", "9d4f3a21-7b8e-4c55-8e02-5a6b7c8d9e0f"
@@ -45,6 +46,42 @@ def test_each_person_keeps_their_own_notes(with_notes, provider, raw_agent, fiel
             assert step.flags == ({"prefix_mutated"} if timed and turn else set())
 
 
+@pytest.mark.parametrize("header", ["x-tidegate-run", "x-claude-code-session-id"])
+def test_a_regenerated_answer_stays_in_its_session(with_notes, provider, one_agent, header):
+    served = with_notes("conversation")
+    _, ann = agents = [one_agent(served, tools=["look"], headers={header: name}) for name in (BOB, ANN)]
+    for agent in agents:
+        agent.ask("Hi")
+    ann.ask("What is my address?")
+    del ann.history[-1]
+    assert not ann.step().flags
+    bobs, *anns = [each.user_texts[1] for each in provider.requests]
+    assert len(set(anns)) == 1 and bobs not in anns
+
+
+@pytest.mark.parametrize("changing", ["user", "run"])
+def test_a_conversation_goes_on_while_its_user_or_its_run_stays(with_notes, provider, one_agent, changing):
+    agent = one_agent(with_notes("conversation"), headers={"x-tidegate-user": ANN, "x-tidegate-run": "ticket"})
+    steps = []
+    for turn in range(5):
+        agent.headers[f"x-tidegate-{changing}"] = f"another {turn % 3}"
+        steps.append(agent.ask(f"Question {turn}"))
+    assert [step.prefix for step in steps] == ["new", *["append"] * 4]
+    assert all(later.prompt.startswith(earlier.prompt) for earlier, later in pairwise(provider.requests))
+
+
+def test_a_reply_tells_conversations_with_one_history_apart(with_notes, provider, one_agent):
+    served = with_notes("conversation")
+    provider.script("Hello Ann!", "Hello Bob!")
+    ann, bob = (one_agent(served, system=f"It is 10:00. Customer: {name}") for name in ("Ann", "Bob"))
+    for agent in (ann, bob):
+        agent.ask("Hi")
+    ann.system = "It is 10:01. Customer: Ann"
+    ann.ask("Go on")
+    first, other, second = (each.user_texts[1] for each in provider.requests)
+    assert first == second != other
+
+
 def test_unnamed_conversations_that_open_alike_share_no_later_note(with_notes, provider, one_agent):
     served = with_notes("conversation")
     agents, notes = [one_agent(served), one_agent(served)], []
@@ -68,14 +105,13 @@ def test_look_alikes_that_nobody_continues_do_not_pile_up(with_notes, one_agent,
 
 @whole
 @pytest.mark.parametrize("named", [False, True])
-def test_no_other_customers_id_is_frozen_into_a_prompt(shared_gateway, provider, raw_agent, named):
+@pytest.mark.parametrize("values", [(ANN, BOB), ("2026-03-04 14:30", "2026-11-20 09:15")], ids=["ids", "dates"])
+def test_no_other_customers_value_is_frozen_into_a_prompt(shared_gateway, provider, raw_agent, named, values):
     provider.always("Hello! How can I help?")
-    served, key = shared_gateway(policy=FREEZE), f"sk-{raw_agent.dialect}-{named}"
-    agents = {
-        name: raw_agent(served, key=key, headers={"x-tidegate-user": name} if named else {}) for name in (ANN, BOB)
-    }
+    served, key = shared_gateway(policy=FREEZE), f"sk-{raw_agent.dialect}-{named}-{values[0][:4]}"
+    agents = {name: raw_agent(served, key=key, headers={"x-tidegate-user": name} if named else {}) for name in values}
     for turn, text in enumerate(["Hi", "Close my account.", "Yes."]):
-        for (name, agent), other in zip(agents.items(), (BOB, ANN), strict=True):
+        for (name, agent), other in zip(agents.items(), values[::-1], strict=True):
             agent.system = f"It is 10:0{turn}. Customer id: {name}"
             agent.ask(text)
             assert name in provider.last.system and other not in provider.last.prompt
@@ -93,3 +129,11 @@ def test_a_time_of_day_is_frozen_for_an_unnamed_chat_and_stays_so_after_a_reload
         steps.append(agent.ask(f"Question {minute}"))
     assert [step.prefix for step in steps] == ["new", *["repaired"] * 3]
     assert {got.system for got in provider.requests} == {f"It is 10:00. Shop id: {ANN}"}
+
+
+def test_an_id_is_frozen_once_a_call_id_has_made_the_history_unique(shared_gateway, provider, one_agent):
+    provider.script(Call("look"), "Found.", "Yes.")
+    agent = one_agent(shared_gateway(policy=FREEZE), tools=["look"], system=f"Request {ANN}")
+    agent.run("Look it up")
+    agent.system = f"Request {BOB}"
+    assert (agent.ask("Sure?").prefix, provider.last.system) == ("repaired", f"Request {ANN}")

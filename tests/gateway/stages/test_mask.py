@@ -174,3 +174,10 @@ def test_no_tool_gets_a_placeholder_once_masking_has_ended(gateway, provider, on
     provider.always(lambda got: Call("send", {"to": got.user_texts[0].removeprefix("I am ")}))
     assert [step.calls[0].arguments for step in user.run("Mail me", max_steps=3)] == [{"to": MAIL}] * 3
     assert provider.last.prompt.startswith(provider.requests[0].prompt) is prefix_holds
+
+
+def test_a_password_that_is_a_word_is_masked_only_under_its_label(shared_gateway, provider, one_agent):
+    user = one_agent(shared_gateway(policy=MASK))
+    assert "pii_masked" in user.ask("POSTGRES_PASSWORD=postgres").flags
+    user.ask("docker pull postgres:16")
+    assert provider.last.user_texts[-1] == "docker pull postgres:16"
