@@ -12,7 +12,7 @@ from budgets.storage.errors import StateUnavailable
 from gateway.dialects.view import RequestView
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange, Link
-from gateway.state.links import Echo, digest_text, echoes, reply_signatures
+from gateway.state.links import Echo, Signature, digest_text, echoes, reply_signatures
 from gateway.state.ownership import owner_rows
 from gateway.state.store import Entry
 from gateway.state.turns import Names, Recalled, Turn, decode, encode, link_to, owners
@@ -93,52 +93,26 @@ class Memory:
 
     async def _save(self, exchange: Exchange, attempt: Attempt) -> None:
         store, request, reply, identity = self._services.store, exchange.request, attempt.reply, exchange.identity
-        scope, signatures, previous = _scope(exchange), reply_signatures(reply), identity.previous
+        scope, signatures = _scope(exchange), reply_signatures(reply)
         ttl = exchange.config.limits.conversation_idle_hours * 3600
         exchange.edits.keep_attempt(attempt)
         edits = await exchange.edits.save(ttl)
-        called_tools, messages = bool(reply.calls), request.messages
-        head, history = request.prompt.head_name(), request.prompt.history_name()
-        # A sub-agent that inherits its parent's history must not retire the turn that the parent waits on.
-        own_line = previous and previous.agent == identity.agent and identity.link != "session"
-        trail = [*previous.trail, previous.name] if previous and own_line else []
-        opaque, (names, *others) = request.opaque, owners(identity.session, exchange.caller.user)
-        holds_an_id = bool(previous and previous.is_unique and identity.is_proven and identity.link == "echo")
-        is_unique = signatures[0].unique or holds_an_id
-        may_be_alike = not (is_unique or opaque)
-        turn = Turn(
-            name="t" + digest_text(exchange.id) if opaque else names.exact(head, history, signatures[0]),
-            exchange=exchange.id,
-            at=time.time(),
-            run=identity.run,
-            conversation=identity.conversation,
-            branch=identity.branch,
-            agent=identity.agent,
-            step=identity.step,
-            head=head,
-            length=len(messages),
-            history=history,
-            tail=messages[-1].digest.hex() if messages else "",
-            called_tools=called_tools,
-            edits=edits,
-            has_twins=may_be_alike and not identity.session and bool(called_tools or edits),
-            trail=trail[1 - TURNS_KEPT :],
-            is_unique=is_unique,
-        )
-        links = [] if opaque else names.links(history, signatures)
+        names, *others = owners(identity.session, exchange.caller.user)
+        turn, retired = _turn_of(exchange, names, signatures[0], bool(reply.calls), edits)
+        links = [] if request.opaque else names.links(turn.history, signatures)
         if reply.stored_ids:
             links.append("p" + digest_text(request.stored_conversation or reply.id))
         if session := exchange.scratch.get("session"):
             links.append("s" + digest_text(session))
-        if not (previous or called_tools or edits or identity.session or reply.stored_ids):
+        if not (identity.previous or reply.calls or edits or identity.session or reply.stored_ids):
             ttl = min(ttl, ONE_SHOT_SECONDS)
         recalled = {
             name: value for name, value in (exchange.recalled | exchange.remembered).items() if value is not None
         }
         entries = [(turn, links)]
-        for names in () if opaque or signatures[0].unique else others:
-            name, has_twins = names.exact(head, history, signatures[0]), may_be_alike and bool(edits)
-            entries.append((turn._replace(name=name, has_twins=has_twins), names.links(history, signatures)))
+        for names in () if request.opaque or signatures[0].unique else others:
+            name, has_twins = names.exact(turn.head, turn.history, signatures[0]), bool(edits) and not turn.is_unique
+            entries.append((turn._replace(name=name, has_twins=has_twins), names.links(turn.history, signatures)))
         rows = owner_rows(exchange.caller, reply.stored_ids) if attempt.target.provider.api_key is not None else []
         for each, links in entries:
             link = link_to(each)
@@ -146,7 +120,7 @@ class Memory:
             rows.append((scope + each.name, row := encode(link, recalled), ttl))
             if each.has_twins:
                 await self._add_twin(scope, each, row, min(ttl, ONE_SHOT_SECONDS))
-        await store.put_many(rows + exchange.rows, [scope + name for name in trail[: 1 - TURNS_KEPT]])
+        await store.put_many(rows + exchange.rows, [scope + name for name in retired])
 
     async def _choose(
         self, exchange: Exchange, names: Names, echo: Echo, history: str, exact: bytes | None
@@ -192,6 +166,39 @@ class Memory:
 
 def _scope(exchange: Exchange) -> str:
     return f"turn:{exchange.caller.tenant}:"
+
+
+def _turn_of(
+    exchange: Exchange, names: Names, reply: Signature, called_tools: bool, edits: str
+) -> tuple[Turn, list[str]]:
+    """With the names of the earlier turns that are now too far back to be kept."""
+    request, identity, previous = exchange.request, exchange.identity, exchange.identity.previous
+    head, history = request.prompt.head_name(), request.prompt.history_name()
+    messages, opaque = request.messages, request.opaque
+    # A sub-agent that inherits its parent's history must not retire the turn that the parent waits on.
+    own_line = previous and previous.agent == identity.agent and identity.link != "session"
+    trail = [*previous.trail, previous.name] if previous and own_line else []
+    is_unique = reply.unique or bool(previous and previous.is_unique and identity.is_proven and identity.link == "echo")
+    turn = Turn(
+        name="t" + digest_text(exchange.id) if opaque else names.exact(head, history, reply),
+        exchange=exchange.id,
+        at=time.time(),
+        run=identity.run,
+        conversation=identity.conversation,
+        branch=identity.branch,
+        agent=identity.agent,
+        step=identity.step,
+        head=head,
+        length=len(messages),
+        history=history,
+        tail=messages[-1].digest.hex() if messages else "",
+        called_tools=called_tools,
+        edits=edits,
+        has_twins=bool(called_tools or edits) and not (is_unique or opaque or identity.session),
+        trail=trail[1 - TURNS_KEPT :],
+        is_unique=is_unique,
+    )
+    return turn, trail[: 1 - TURNS_KEPT]
 
 
 def _exact_name(names: Names, request: RequestView, history: str, echo: Echo) -> str:
