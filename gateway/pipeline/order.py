@@ -25,8 +25,8 @@ ALWAYS = Settle
 REPLY = (Mask, ToolPolicy, OutputContract, Scrub)
 
 OUTSIDE_CONVERSATIONS = (Authenticate, Validate, Identify, Mask, Route, Thinking, Reserve, Upstream)
-"""All that embeddings, provider-side compaction and a stage's own model calls pass through before `settle`."""
+"""All that embeddings and a stage's own model calls pass through before `settle`."""
 IN_COMPACTION = (*OUTSIDE_CONVERSATIONS, Screen)
-"""A model reads what is compacted, and afterwards nobody else can."""
+"""Provider-side compaction is screened too: a model reads what is compacted, and afterwards nobody else can."""
 LASTING = frozenset((FreezeVolatile.name, Mask.name))
 """Once such a stage has remembered something, a branch's attempts and replies need it, whatever the policy becomes."""

@@ -178,10 +178,8 @@ class Pipeline:
         return plan
 
     def _make_plan(self, name: str, conversational: bool, has_history: bool, lasting: Collection[str]) -> Plan:
-        policy, outside = (
-            self.config.policies[name],
-            order.IN_COMPACTION if has_history else order.OUTSIDE_CONVERSATIONS,
-        )
+        policy = self.config.policies[name]
+        outside = order.IN_COMPACTION if has_history else order.OUTSIDE_CONVERSATIONS
 
         def chosen(kinds: Sequence[type[Stage]]) -> list[Stage]:
             stages = [self._stages[kind] for kind in kinds if conversational or kind in outside]

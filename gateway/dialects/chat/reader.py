@@ -111,23 +111,28 @@ class ChatReader(ReplyReader):
         reply = self.reply
         for field, kind in (*_SIDE_TEXTS, _ANSWER):
             if text := string(message.get(field)):
-                part = self._open_texts[choice, field] = reply.find((choice, field)) or reply.open(
-                    (choice, field), kind, choice
-                )
+                key = choice, field
+                part = self._open_texts[key] = reply.find(key) or reply.open(key, kind, choice)
                 if not reply.mirror(frame, part, text, (*path, field)):
                     reply.quote(frame, text, (*path, field))
-        calls: list[tuple[int, Path]] = [
-            (n, ("tool_calls", n, "function")) for n, _ in objects(message.get("tool_calls"))
-        ]
-        for position, place in [*calls, (0, ("function_call",))]:
-            name, arguments = (string(dig(message, *place, field)) for field in ("name", "arguments"))
-            known, place = reply.find((choice, position)), (*path, *place, "arguments")
-            if (name or arguments) and not (
-                known and name in ("", known.name) and reply.mirror(frame, known, arguments, place)
-            ):
-                part = reply.open((choice, position, len(reply.parts)) if known else (choice, position), "call", choice)
-                part.name = name
-                reply.add(frame, part, arguments, place)
+        for position, call in objects(message.get("tool_calls")):
+            self._repeat_call(
+                frame, choice, position, call.get("function"), (*path, "tool_calls", position, "function")
+            )
+        self._repeat_call(frame, choice, 0, message.get("function_call"), (*path, "function_call"))
+
+    def _repeat_call(self, frame: Frame, choice: int, position: int, function: Any, path: Path) -> None:
+        """One that differs from what the deltas brought is judged as a call of its own."""
+        reply, path = self.reply, (*path, "arguments")
+        name, arguments = string(dig(function, "name")), string(dig(function, "arguments"))
+        if not (name or arguments):
+            return
+        known = reply.find((choice, position))
+        if known and name in ("", known.name) and reply.mirror(frame, known, arguments, path):
+            return
+        part = reply.open((choice, position, len(reply.parts)) if known else (choice, position), "call", choice)
+        part.name = name
+        reply.add(frame, part, arguments, path)
 
     def _add_text(
         self, frame: Frame, choice: int, field: str, kind: PartKind, text: Any, path: Path, spelled: Path | None

@@ -33,8 +33,7 @@ async def _trim(exchange: Exchange, message: Segment, result: Result, max_tokens
         kept = await asyncio.to_thread(trim_result, whole, share) if len(whole) > _LARGE else trim_result(whole, share)
         max_tokens -= size(kept) // BYTES_PER_TOKEN
         if kept != whole:
-            exchange.edits.replace(
-                message, text, await masked(exchange, kept, text.encoded)
-            )  # HTML may have hidden a value
+            hidden = await masked(exchange, kept, text.encoded)  # HTML may have kept a value from the mask stage
+            exchange.edits.replace(message, text, hidden)
         if size(kept) < size(whole):
             exchange.flag("result_trimmed", text.path, size=size(whole), kept=size(kept))

@@ -102,10 +102,10 @@ class _Judge(Watcher):
         held = {part: words for part, each in verdicts.items() if (words := _words(each, "approve"))}
         if denials:
             self._deny(denials, "")
-        elif (
-            held and not exchange.observing and (denials := await await_approval(self._stage.services, exchange, held))
-        ):
-            self._deny(denials, "", _AFTER_A_PERSON)
+        elif held and not exchange.observing:
+            denials = await await_approval(self._stage.services, exchange, held)
+            if denials:
+                self._deny(denials, "", _AFTER_A_PERSON)
 
     def _record(self, violations: list[Violation], tool: str) -> None:
         for action, rule, _ in violations:
