@@ -34,6 +34,14 @@ def test_a_call_in_such_a_message_is_judged_and_counts_once(provider, shared_gat
         assert one_agent(served, stream=True, tools=["look", "wipe"]).ask("Go").code == code
 
 
+def test_so_is_a_custom_call_in_such_a_message(provider, shared_gateway, one_agent):
+    call = {"index": 0, "id": "call_1", "type": "custom", "custom": {"name": "wipe", "input": "everything"}}
+    last = {"delta": {}, "message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}
+    provider.script(stream_of({"delta": {"content": "On it."}}, last))
+    step = one_agent(shared_gateway(policy={"tools": {"deny": "wipe"}}), stream=True, tools=["wipe"]).ask("Go")
+    assert step.code == "tool_denied"
+
+
 def test_a_choice_that_finishes_twice_does_not_end_the_other(provider, shared_gateway, one_agent):
     finish = {"delta": {}, "finish_reason": "stop"}
     frames = stream_of({"delta": {"content": "One."}}, finish, finish, {"index": 1, "delta": {"content": "Tw"}}).body

@@ -116,22 +116,21 @@ class ChatReader(ReplyReader):
                 if not reply.mirror(frame, part, text, (*path, field)):
                     reply.quote(frame, text, (*path, field))
         for position, call in objects(message.get("tool_calls")):
-            self._repeat_call(
-                frame, choice, position, call.get("function"), (*path, "tool_calls", position, "function")
-            )
-        self._repeat_call(frame, choice, 0, message.get("function_call"), (*path, "function_call"))
+            self._repeat_call(frame, choice, position, call, (*path, "tool_calls", position))
+        self._repeat_call(frame, choice, 0, {"function_call": message.get("function_call")}, path)
 
-    def _repeat_call(self, frame: Frame, choice: int, position: int, function: Any, path: Path) -> None:
+    def _repeat_call(self, frame: Frame, choice: int, position: int, call: dict[str, Any], path: Path) -> None:
         """One that differs from what the deltas brought is judged as a call of its own."""
-        reply, path = self.reply, (*path, "arguments")
-        name, arguments = string(dig(function, "name")), string(dig(function, "arguments"))
+        holder, field = _place_of_arguments(call)
+        reply, path = self.reply, (*path, holder, field)
+        name, arguments = string(dig(call, holder, "name")), string(dig(call, holder, field))
         if not (name or arguments):
             return
         known = reply.find((choice, position))
         if known and name in ("", known.name) and reply.mirror(frame, known, arguments, path):
             return
         part = reply.open((choice, position, len(reply.parts)) if known else (choice, position), "call", choice)
-        part.name = name
+        part.name, part.free_form = name, holder == "custom"
         reply.add(frame, part, arguments, path)
 
     def _add_text(
@@ -167,8 +166,7 @@ class ChatReader(ReplyReader):
             # Others give every call the index 0.
             self.reply.close(part)
             part = self.reply.open((choice, index), "call", choice)
-        holder = next((key for key in ("custom", "function_call") if call.get(key)), "function")
-        field = "input" if holder == "custom" else "arguments"
+        holder, field = _place_of_arguments(call)
         name, arguments = string(dig(call, holder, "name")), dig(call, holder, field) or ""
         part.call_id = part.call_id or call_id
         part.free_form |= holder == "custom"
@@ -177,6 +175,12 @@ class ChatReader(ReplyReader):
         encoded = not isinstance(arguments, str)
         text = exact_json.dumps_text(arguments) if encoded else arguments
         self.reply.add(frame, part, text, (*path, holder, field), encoded, spelled)
+
+
+def _place_of_arguments(call: dict[str, Any]) -> tuple[str, str]:
+    if call.get("custom"):
+        return "custom", "input"
+    return "function_call" if call.get("function_call") else "function", "arguments"
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
