@@ -95,6 +95,11 @@ def schema_from_json(text: bytes) -> Schema:
     return _small_schema(text) if len(text) <= _SMALL_SCHEMA_BYTES else _large_schema(text)
 
 
+def standard_keyword(written: str) -> str:
+    """Google's SDK writes `minItems` as `min_items`."""
+    return re.sub(r"_([a-z])", lambda letter: letter[1].upper(), written)
+
+
 def _compile(text: bytes) -> Schema:
     try:
         return Schema(_standard(json.loads(text, parse_float=Decimal)))
@@ -132,7 +137,7 @@ def _standard(schema: Any) -> Any:
         return schema
     result: dict[str, Any] = {}
     for key, value in schema.items():
-        key = re.sub(r"_([a-z])", lambda letter: letter[1].upper(), key)
+        key = standard_keyword(key)
         if key in ("properties", "$defs", "definitions") and isinstance(value, dict):
             value = {name: _standard(item) for name, item in value.items()}
         elif key in ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"):

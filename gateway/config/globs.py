@@ -15,6 +15,12 @@ def _one_or_many(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _refuse_null(value: Any) -> Any:
+    if value is None:  # as a list reads whose entries are all commented out
+        raise ValueError('has no entries, which would admit everything; write [] for nothing, or "*" for everything')
+    return value
+
+
 def check_entry(text: str) -> str:
     if _LIST_SLIP.search(text):
         raise ValueError(f"`{text[:100]}` is read as one name, and would match nothing; {_LIST_FORM}")
@@ -39,4 +45,6 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Entry = Annotated[_Text, AfterValidator(check_entry)]
 Entries = Annotated[list[Entry], BeforeValidator(_one_or_many)]
 ToolGlobs = Annotated[list[Annotated[_Text, AfterValidator(_check_tool)]], BeforeValidator(_one_or_many)]
+Exclusive = BeforeValidator(_refuse_null)
+"""For a list of the only names that are admitted, which admits all while it is unset."""
 PathGlobs = Annotated[list[Annotated[Entry, AfterValidator(_check_path)]], BeforeValidator(_one_or_many)]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from gateway.config.schema_keywords import check_keywords
 from gateway.config.section import Problem, Section, Word
 from policies.schemas import schema_from_json
 
@@ -39,6 +40,7 @@ class Output(Section):
             if wrapper := next((key for key in ("json_schema", "schema") if isinstance(given.get(key), dict)), None):
                 raise Problem("this wraps a schema, and would itself admit any JSON; give what is inside", wrapper)
             given = json.loads(json.dumps(given, default=str))  # YAML reads some words as dates
+            check_keywords(given)
             schema_from_json(json.dumps(given).encode())
         return given
 

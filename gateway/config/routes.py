@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from gateway.config.conditions import check_literals
-from gateway.config.globs import Entries, Entry, check_entry
+from gateway.config.globs import Entries, Entry, Exclusive, check_entry
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.routing.rules import Matcher, condition, never_matching
 from policies.routing.targets import SAME_MODEL, Target, members
@@ -56,7 +56,7 @@ class RoutingPolicy(Section):
 
     routes: list[Rule] = []
     """The first match wins. With no match, a request goes to the first provider that speaks its API."""
-    models: Entries | None = None
+    models: Annotated[Entries | None, Exclusive] = None
     """Globs of the models, or `provider/model`s, that may be called. They bind fallbacks and filter the model list."""
     thinking: Annotated[Mode, Word] = "keep"
     """The thinking mode where no rule sets one. `keep` leaves it to the client."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from gateway.config.conditions import check_literals
-from gateway.config.globs import Entries, ToolGlobs
+from gateway.config.globs import Entries, Exclusive, ToolGlobs
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.expressions import Expression
 from policies.tools.names import Names, has_wildcard, may_overlap
@@ -61,7 +61,7 @@ class ToolRule(Section):
 
 
 class Tools(Section):
-    allow: ToolGlobs | None = None
+    allow: Annotated[ToolGlobs | None, Exclusive] = None
     """Globs of the only tools that may be called."""
     deny: ToolGlobs = []
     """Globs of tools that may not be called. They add to the default policy's."""

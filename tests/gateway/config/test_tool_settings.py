@@ -42,6 +42,10 @@ def load(tmp_path):
         ('{pii: {patterns: {EMP: "\\bEMP-[0-9]+"}}}', "is a backspace"),
         ("{pii: {patterns: {EMP: “EMP-.+”}}}", "curly quotes"),
         ("{output: {schema: {name: x, schema: {type: object}}}}", "wraps a schema"),
+        ("{output: {schema: {type: object, requierd: [id]}}}", "did you mean `required`"),
+        ("{output: {schema: {properties: {ids: {anyOf: [{maxitems: 3}]}}}}}", "did you mean `maxItems`"),
+        ("{tools: {allow: }}", "has no entries"),
+        ("{models: }", "has no entries"),
         ("{routes: [{to: 'openai/a, openai/b'}]}", "read as one name"),
         ("""{routes: [{when: "request.headers['X-Tier'] == 'a'", thinking: low}]}""", "write `x-tier`"),
         ("""{routes: [{when: 'request.model.matches("\\bgpt")', thinking: low}]}""", "as a backspace"),
@@ -67,6 +71,17 @@ def test_a_setting_that_cannot_work_is_an_error_at_its_line(load, policy, words)
 def test_names_as_providers_and_frameworks_write_them_are_accepted(load):
     globs = ["$web_search", "mcp__git-hub__*", "web.run", "@acme/db:drop", "[!r]ead?", "возврат"]
     assert load(json.dumps({"tools": {"deny": globs}}))["default"].tools.deny == globs
+
+
+def test_a_schema_may_have_annotations_and_fields_that_are_named_like_keywords(load):
+    fields = {"item": {"min_length": 1, "note": "A SKU", "x-types": []}, "max": {"default": {"tpye": 1}}}
+    schema = {"title": "Order", "propertyOrdering": ["item"], "properties": fields}
+    assert load(json.dumps({"output": {"schema": schema}}))["default"].output.json_schema == schema
+
+
+def test_a_list_with_no_entries_does_not_lift_the_inherited_one(load):
+    with pytest.raises(ConfigError, match="has no entries"):
+        load("{tools: {allow: [search]}}", "{tools: {allow: }}")
 
 
 def test_an_inherited_rule_may_be_idle_in_one_policy(load):
