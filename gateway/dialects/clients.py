@@ -15,7 +15,7 @@ _SUMMARIES = (
 )
 _WRITTEN_BY_THE_CLIENT = re.compile(
     rf"\s*(?:$|<(?:system-reminder|task-notification)>|{'|'.join(_SUMMARIES)}"
-    r"|You are performing a CONTEXT CHECKPOINT COMPACTION"
+    r"|Base directory for this skill:|You are performing a CONTEXT CHECKPOINT COMPACTION"
     r"|[\s\S]{0,600}?Your task is to create a detailed summary of (?:the|this) conversation)"
 )
 

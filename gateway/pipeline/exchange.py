@@ -81,6 +81,8 @@ class Identity:
     link: Link = ""
     is_proven: bool = False
     """More than equal text ties it to `previous`, which therefore cannot be of someone else's conversation."""
+    stands_alone: bool = False
+    """It shares a named run with `previous`, but no history: it is another task of that run, or a helper's call."""
     previous: "Turn | None" = None
 
 

@@ -44,23 +44,27 @@ class Identify(Stage):
     async def _place(self, exchange: Exchange) -> None:
         identity, names = exchange.identity, naming(exchange.inbound.headers)
         identity.session, identity.agent = names.session or identity.run, names.agent
+        if names.session and exchange.caller.user:  # an application may number each user's sessions from one
+            names = names._replace(session=f"{names.session} {digest_text(exchange.caller.user)}")
+        session = names.session or identity.run
         # Coding agents make small calls of their own, for a title or a safety check, beside the run.
         aside = bool(names.session) and not names.agent and not names.turn and not exchange.request.tools
         title = aside and asks_for_a_title(exchange.request.system)
-        sessions = list(dict.fromkeys((f"{identity.session} {names.agent}", f"{identity.session} ")))
-        found, latest = await self._look_up(exchange, sessions if identity.session else [], aside)
+        sessions = list(dict.fromkeys((f"{session} {names.agent}", f"{session} ")))
+        found, latest = await self._look_up(exchange, sessions if session else [], aside)
         main = latest[-1] if latest else None
         aside = title or (aside and main is not None and main.called_tools)
-        if identity.session and not aside:
+        if session and not aside:
             exchange.scratch["session"] = sessions[0]
-        identity.conversation = digest_text(identity.session)[:_ID_LENGTH] if identity.session else new_id()
+        identity.conversation = digest_text(session)[:_ID_LENGTH] if session else new_id()
         identity.branch = exchange.id[:8]
         exchange.remember(TRACE, exchange.callers_span()[0] or None)
         if found and not title:
             _continue(exchange, found)
+            identity.stands_alone = found.link == "session" and not (found.first_new or names.session)
         previous = identity.previous
         if names.session and not (identity.run or names.turn or main or previous):
-            identity.run = await self._opening_run(exchange, names.session)
+            identity.run = await self._opening_run(exchange, session)
         identity.run = identity.run or _find_run(exchange, names, previous, main if names.agent or aside else None)
         if previous and previous.run == identity.run:
             identity.step, identity.starts_run = previous.step + 1, False
@@ -135,11 +139,11 @@ def _continue(exchange: Exchange, found: Found) -> None:
 def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: Turn | None) -> str:
     if names.turn:
         return digest_text(f"{names.session} {names.turn}")[:_ID_LENGTH]
-    if parent:
-        return parent.run
-    if previous and not any(is_from_the_user(message) for message in _since_the_last_reply(exchange)):
+    # A sub-agent in the background stays in its run, although its parent may have begun another.
+    may_go_on = previous and (not parent or previous.agent == names.agent != "")
+    if previous and may_go_on and not any(map(is_from_the_user, _since_the_last_reply(exchange))):
         return previous.run
-    return new_run_id()
+    return parent.run if parent else new_run_id()
 
 
 def _since_the_last_reply(exchange: Exchange) -> Iterator[Segment]:

@@ -64,7 +64,7 @@ class Memory:
             return await self._one_twin(scope, found), latest
         # The client may have kept part of an interrupted reply, or written an assistant turn of its own.
         searches = [(echo, names) for echo in echoes(request.messages, ECHOES_TRIED) for names in (first, *others)]
-        own = {turn.conversation for turn in latest if turn}
+        own = {turn.conversation for turn in latest if turn and _is_related(turn, request)}
         for echo, names in searches[1:]:
             history = request.prompt.history_name(echo.start)
             row = await store.get(scope + _exact_name(names, request, history, echo))
@@ -126,8 +126,9 @@ class Memory:
         self, exchange: Exchange, names: Names, echo: Echo, history: str, exact: bytes | None
     ) -> Found | None:
         scope, (turn, recalled) = _scope(exchange), decode(exact)
-        if turn:
-            return Found(turn, "echo", echo.start, recalled, names.of_a_session or turn.is_unique, is_exact=True)
+        if turn and _is_open_to(exchange, turn):
+            is_proven = turn.is_unique or _is_own(exchange, names, turn)
+            return Found(turn, "echo", echo.start, recalled, is_proven, is_exact=True)
         links = [names.by_history(history), *map(names.by_reply, echo.signatures)]
         by_history, *by_reply = await self._services.store.get_many([scope + name for name in links])
         replies = [
@@ -138,9 +139,9 @@ class Memory:
         options.append((decode(by_history)[0], "history"))
         options += [(turn, "echo") for _, turn in replies if _is_plausible(turn, exchange.request, echo)]
         for turn, link in options:
-            if turn:
+            if turn and _is_open_to(exchange, turn):
                 by_an_id = any(each.unique and named is turn for each, named in replies)
-                is_proven = names.of_a_session or by_an_id or (turn.is_unique and turn.history == history)
+                is_proven = _is_own(exchange, names, turn) or by_an_id or (turn.is_unique and turn.history == history)
                 return Found(turn, link, echo.start, await self._recalled(scope, turn), is_proven)
         return None
 
@@ -166,6 +167,26 @@ class Memory:
 
 def _scope(exchange: Exchange) -> str:
     return f"turn:{exchange.caller.tenant}:"
+
+
+def _user(exchange: Exchange) -> str:
+    return exchange.caller.user and digest_text(exchange.caller.user)
+
+
+def _is_open_to(exchange: Exchange, turn: Turn) -> bool:
+    """A transcript may be passed on, but not the notes and masked values behind it, except in a run that both name."""
+    return not turn.user or turn.user == _user(exchange) or turn.run == exchange.identity.run
+
+
+def _is_own(exchange: Exchange, names: Names, turn: Turn) -> bool:
+    return names.of_a_session and turn.user == _user(exchange)
+
+
+def _is_related(turn: Turn, request: RequestView) -> bool:
+    """A session's latest turn may instead be that of a helper, such as a guardrail."""
+    prompt = request.prompt
+    adds_to_it = turn.length <= len(request.messages) and prompt.history_name(turn.length) == turn.history
+    return adds_to_it or turn.head == prompt.head_name()
 
 
 def _turn_of(
@@ -197,6 +218,7 @@ def _turn_of(
         has_twins=bool(called_tools or edits) and not (is_unique or opaque or identity.session),
         trail=trail[1 - TURNS_KEPT :],
         is_unique=is_unique,
+        user=_user(exchange),
     )
     return turn, trail[: 1 - TURNS_KEPT]
 

@@ -40,6 +40,8 @@ class Turn(NamedTuple):
     trail: list[str]
     is_unique: bool = False
     """Its reply or its history holds an id that no other conversation has."""
+    user: str = ""
+    """A digest of its end user, if it had one."""
 
 
 class Names(NamedTuple):
@@ -65,9 +67,12 @@ _ANYONES = Names("")
 
 
 def owners(session: str, user: str) -> list[Names]:
-    """The narrower first. The user's names let a conversation go on in a new session."""
+    """The narrowest first. A session's names let users share a run, and a user's let a chat go on in a new session."""
     users = Names(f"u{digest_text(user)}:") if user else _ANYONES
-    return [Names(f"s{digest_text(session)}:", of_a_session=True), users] if session else [users]
+    if not session:
+        return [users]
+    sessions = f"s{digest_text(session)}:"
+    return [*(Names(each, of_a_session=True) for each in dict.fromkeys((sessions + users.prefix, sessions))), users]
 
 
 def link_to(turn: Turn) -> bytes:

@@ -1,4 +1,4 @@
-"""Asks the operator's endpoints for context, once a run."""
+"""Asks the operator's endpoints for context, once for each task."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
     """The note follows the user's message and stays there, so everything before it keeps its place in the cache."""
     identity, caller, request = exchange.identity, exchange.caller, exchange.request
     asked = next(filter(is_from_the_user, reversed(exchange.new_messages)), None)
-    if asked is None or not identity.starts_run or identity.agent or exchange.observing:
+    if asked is None or not (identity.starts_run or identity.stands_alone) or identity.agent or exchange.observing:
         return
     query = "\n".join(as_sent(request, text) for text in asked.texts if text.channel == "user")
     question = {

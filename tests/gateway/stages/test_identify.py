@@ -91,6 +91,20 @@ def test_claude_codes_sub_agents_reminders_and_side_requests_join_the_run(provid
     assert main.ask("Now write a test").run != run
 
 
+def test_a_sub_agent_in_the_background_stays_in_its_run(provider, gateway, one_agent):
+    served, session = gateway(), {"x-claude-code-session-id": "s-4"}
+    main, sub = (
+        one_agent(served, dialect="messages", tools=["search"], headers=session | more)
+        for more in ({}, {"x-claude-code-agent-id": "a-1"})
+    )
+    provider.script("Started.", Call("search"))
+    first = main.ask("Explore in the background").run
+    sub.ask("Explore")
+    second = main.ask("Another question").run
+    assert sub.send_results("ok").run == first != second
+    assert sub.ask("Explore some more").run == second
+
+
 @pytest.mark.parametrize("title_comes", ["first", "meanwhile", "last"])
 def test_the_call_for_a_title_joins_the_first_run_and_leaves_its_history_alone(
     provider, gateway, one_agent, title_comes

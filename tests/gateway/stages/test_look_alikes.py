@@ -46,6 +46,52 @@ def test_each_person_keeps_their_own_notes(with_notes, provider, raw_agent, fiel
             assert step.flags == ({"prefix_mutated"} if timed and turn else set())
 
 
+def test_a_transcript_that_is_passed_on_brings_no_note_along(with_notes, provider, one_agent):
+    served = with_notes("user")
+    provider.script(Call("look"), "Here is a plan.")
+    ann, bob = (one_agent(served, tools=["look"], headers={"x-tidegate-user": name}) for name in (ANN, BOB))
+    ann.run("Plan a trip")
+    for length in (3, 4):  # up to the call's result, and the whole of it
+        bob.history = ann.history[:length]
+        bob.ask("Adapt it for me")
+        assert BOB in provider.last.prompt and ANN not in provider.last.prompt
+    assert ann.ask("Book it").prefix == "append"
+
+
+@pytest.mark.parametrize("header", ["x-tidegate-run", "session-id"])
+def test_users_under_one_run_or_session_name_keep_their_own_notes(with_notes, provider, one_agent, header):
+    served = with_notes("user")
+    agents = {name: one_agent(served, headers={"x-tidegate-user": name, header: "1"}) for name in (ANN, BOB)}
+    for text in ("Hi", "Yes", "What is my address?"):
+        for (name, agent), other in zip(agents.items(), (BOB, ANN), strict=True):
+            agent.ask(text)
+            assert f"Notes on {name}" in provider.last.prompt and other not in provider.last.prompt
+
+
+def test_a_batch_under_one_run_freezes_no_other_customers_id(shared_gateway, provider, one_agent):
+    provider.always(Call("look", id="call_0"))
+    served = shared_gateway(policy=FREEZE)
+    names = {name: {"x-tidegate-user": name, "x-tidegate-run": "nightly"} for name in (ANN, BOB)}
+    agents = {name: one_agent(served, tools=["look"], headers=names[name]) for name in names}
+    for name, agent in agents.items():
+        agent.system = f"It is 10:00. Customer id: {name}"
+        agent.ask("Review this account")
+    for (name, agent), other in zip(agents.items(), (BOB, ANN), strict=True):
+        agent.system = f"It is 10:01. Customer id: {name}"
+        agent.send_results("ok")
+        assert name in provider.last.system and other not in provider.last.prompt
+
+
+def test_a_guardrail_that_opens_each_run_leaves_the_chat_whole(with_notes, provider, one_agent):
+    served = with_notes("run")
+    chat = one_agent(served, system="You help.")
+    for turn in range(3):
+        chat.headers = {"x-tidegate-user": ANN, "x-tidegate-run": f"turn-{turn}"}
+        one_agent(served, system="Is this safe?", headers=chat.headers).ask(f"Question {turn}")
+        assert chat.ask(f"Question {turn}").prefix == ("append" if turn else "new")
+        assert provider.last.prompt.count("Notes on turn-") == turn + 1
+
+
 @pytest.mark.parametrize("header", ["x-tidegate-run", "x-claude-code-session-id"])
 def test_a_regenerated_answer_stays_in_its_session(with_notes, provider, one_agent, header):
     served = with_notes("conversation")
