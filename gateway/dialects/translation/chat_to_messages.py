@@ -1,6 +1,7 @@
 """A Chat request as a Messages request."""
 
 import re
+from collections import Counter, defaultdict, deque
 from typing import Any
 
 from gateway.dialects import exact_json
@@ -32,6 +33,25 @@ _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
 _JSON_ONLY = "Reply with one JSON object and nothing else."
 
 Blocks = list[dict[str, Any]]
+
+
+class _CallIds:
+    """Messages needs ids that are plain and unique, and some servers call every first call `call_0`."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+        self._unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
+
+    def of_call(self, written: Any) -> str:
+        plain = _UNSAFE_IN_ID.sub("_", string(written))
+        self._uses[plain] += 1
+        unique = plain if self._uses[plain] == 1 else f"{plain}-use{self._uses[plain]}"
+        self._unanswered[plain].append(unique)
+        return unique
+
+    def of_result(self, written: Any) -> str:
+        waiting = self._unanswered[plain := _UNSAFE_IN_ID.sub("_", string(written))]
+        return waiting.popleft() if waiting else plain
 
 
 def translate(source: dict[str, Any]) -> Carried:
@@ -92,14 +112,14 @@ def _carry_tools(source: dict[str, Any], carried: Carried) -> None:
 def _history(history: list[dict[str, Any]], carried: Carried) -> tuple[Blocks, Blocks]:
     system: Blocks = []
     messages: Blocks = []
-    previous = ""
+    previous, ids = "", _CallIds()
     for message in history:
         role = message["role"]
         if role not in ("system", "developer", "user", "assistant", "tool") or message.get("function_call"):
             raise Untranslatable(f"messages.{'function_call' if role == 'assistant' else role}")
-        blocks = _assistant(message, carried) if role == "assistant" else _blocks(message.get("content"), carried)
+        blocks = _assistant(message, carried, ids) if role == "assistant" else _blocks(message.get("content"), carried)
         if role == "tool":
-            result = {"type": "tool_result", "tool_use_id": _call_id(message.get("tool_call_id"))}
+            result = {"type": "tool_result", "tool_use_id": ids.of_result(message.get("tool_call_id"))}
             blocks = [result | ({"content": blocks} if blocks else {})]
         elif role != "assistant":
             carried.drop_others(message, ("role", "content"), "messages.")
@@ -119,7 +139,7 @@ def _history(history: list[dict[str, Any]], carried: Carried) -> tuple[Blocks, B
     return system, messages
 
 
-def _assistant(message: dict[str, Any], carried: Carried) -> Blocks:
+def _assistant(message: dict[str, Any], carried: Carried, ids: _CallIds) -> Blocks:
     blocks = [
         {"type": "redacted_thinking", "data": detail["data"]}
         if detail.get("data")
@@ -133,7 +153,7 @@ def _assistant(message: dict[str, Any], carried: Carried) -> Blocks:
     for _, call in objects(message.get("tool_calls")):
         if not isinstance(function := call.get("function"), dict):
             raise Untranslatable(f"tool_calls.{call.get('type')}")
-        named = {"type": "tool_use", "id": _call_id(call.get("id")), "name": function.get("name")}
+        named = {"type": "tool_use", "id": ids.of_call(call.get("id")), "name": function.get("name")}
         blocks.append(named | {"input": call_input(function.get("arguments"))})
     return blocks
 
@@ -147,10 +167,6 @@ def call_input(arguments: Any) -> Any:
     except exact_json.JsonError:
         parsed = None
     return parsed if isinstance(parsed, dict) else {"invalid_json": arguments}
-
-
-def _call_id(value: Any) -> str:
-    return _UNSAFE_IN_ID.sub("_", string(value))
 
 
 def _blocks(content: Any, carried: Carried) -> Blocks:

@@ -238,3 +238,11 @@ def test_a_lone_system_message_becomes_the_users():
     carried = chat_to_messages.translate({"messages": [{"role": "system", "content": "Greet."}]})
     assert carried.body["messages"] == [{"role": "user", "content": [text("Greet.")]}]
     assert ("system" in carried.body, carried.dropped) == (False, {"messages.system_role"})
+
+
+def test_call_ids_that_repeat_become_unique_for_messages():
+    call = {"id": "call:0", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    step = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "call:0", "content": "ok"}]
+    _, *messages = chat_to_messages.translate({"messages": HI + step * 2}).body["messages"]
+    ids = [block.get("id") or block["tool_use_id"] for message in messages for block in message["content"]]
+    assert ids == ["call_0", "call_0", "call_0-use2", "call_0-use2"]
