@@ -29,6 +29,8 @@ class Timeouts(Section):
     """From the start of a call to the first byte of its body. A whole response is generated in this time."""
     stream_first_byte_seconds: float | None = Field(default=None, gt=0)
     """The same for streams, if it differs. Only a value below `limits.keep_alive_seconds` leaves time to fall back."""
+    first_content_seconds: float | None = Field(default=None, gt=0)
+    """From a stream's headers to its first text, reasoning or call. Opening events and pings do not count."""
     silence_seconds: float = Field(default=600, gt=0)
     """The longest pause within a body."""
 

@@ -42,6 +42,13 @@ class Attempts:
             return target, "fallback"
         return None
 
+    def after_a_skip(self) -> tuple[Target, Reason] | None:
+        """The skipped attempt made no call, so it leaves the record."""
+        exchange = self._exchange
+        exchange.attempts.pop()
+        exchange.timings = [each for each in exchange.timings if each[3] != len(exchange.attempts)]
+        return (target, "fallback") if (target := self._next()) else None
+
     def _next(self) -> Target | None:
         """The first healthy target. One that is not healthy is still better than none."""
         untried, exchange = self._untried, self._exchange

@@ -60,5 +60,9 @@ class AttemptFailed(Exception):
         return Refusal("upstream_timeout" if self.kind == "timeout" else "upstream_error", self.message)
 
 
+class Skipped(Exception):
+    """A fallback that a budget does not admit. That ends no run: the failure before it may pass."""
+
+
 class ClientGone(Exception):
     """The client hung up, or stopped reading."""

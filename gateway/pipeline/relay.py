@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from time import perf_counter
 from typing import Any
 
@@ -37,7 +37,8 @@ class Relay:
         self.streamed = b"text/event-stream" in kind or (self._attempt.request.stream and b"json" not in kind)
         try:
             if self.streamed:
-                await self._read_stream(response.chunks())
+                with self._limit_on_first_content(response):
+                    await self._read_stream(response.chunks())
             else:
                 self._read_whole(await response.read(self._max_size))
         except httpx.HTTPError as error:
@@ -51,6 +52,20 @@ class Relay:
         # A held call may wait for minutes. The text before it must not, even if both came in the last chunk.
         if self.streamed and self.gate.holds_calls and self._reply.calls and (cleared := self.gate.take_cleared()):
             await self._exchange.client.write(cleared)
+
+    @contextlib.contextmanager
+    def _limit_on_first_content(self, response: Response) -> Iterator[None]:
+        def look() -> None:
+            if not self._reply.parts:
+                response.time_out()
+
+        patience = self._attempt.target.provider.timeouts.first_content_seconds
+        timer = asyncio.get_running_loop().call_later(patience, look) if patience else None
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
 
     def _read_whole(self, raw: bytes) -> None:
         self._attempt.first_chunk_at = perf_counter()

@@ -22,7 +22,7 @@ from gateway.pipeline.attempts import Attempts
 from gateway.pipeline.delivery import deliver, deliver_failure
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.gate import Gate
-from gateway.pipeline.refusal import AttemptFailed, ClientGone, Refusal
+from gateway.pipeline.refusal import AttemptFailed, ClientGone, Refusal, Skipped
 from gateway.pipeline.relay import Relay
 from gateway.pipeline.responses import send_refusal, stream_headers
 from gateway.pipeline.stage import AskAgain, Stage
@@ -106,15 +106,16 @@ class Pipeline:
 
     async def _answer(self, exchange: Exchange, plan: Plan, request: RequestView) -> None:
         attempts = Attempts(self._services, exchange, exchange.targets)
-        step: tuple[Target, Reason] = attempts.first(), "first"
-        while True:
-            attempt, relay = await self._attempt(exchange, plan, step[1], step[0], exchange.dialect, request)
+        step: tuple[Target, Reason] | None = attempts.first(), "first"
+        while step:
+            try:
+                attempt, relay = await self._attempt(exchange, plan, step[1], step[0], exchange.dialect, request)
+            except Skipped:
+                step = attempts.after_a_skip()
+                continue
             if relay is None or attempt.failure:
                 with exchange.client:
-                    following = None if exchange.client.started else await attempts.after(attempt)
-                    if following is None:
-                        return await deliver_failure(exchange, attempt, relay)
-                step = following
+                    step = None if exchange.client.started else await attempts.after(attempt)
                 continue
             try:
                 with exchange.client:
@@ -128,6 +129,8 @@ class Pipeline:
             await self._services.memory.save(exchange, attempt)
             with exchange.client:
                 return await deliver(exchange, attempt, relay)
+        with exchange.client:
+            return await deliver_failure(exchange, attempt, relay)
 
     async def _attempt(
         self, exchange: Exchange, plan: Plan, reason: Reason, target: Target, dialect: Dialect, request: RequestView

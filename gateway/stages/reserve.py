@@ -17,7 +17,7 @@ from gateway.accounting.sizes import PromptSize
 from gateway.accounting.wording import refusal_of, run_stop
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
-from gateway.pipeline.refusal import Refusal
+from gateway.pipeline.refusal import Refusal, Skipped
 from gateway.pipeline.stage import Stage
 
 _LEDGER_DOWN = (
@@ -53,6 +53,7 @@ class Reserve(Stage):
         if price.borrowed_from:
             exchange.flag("unpriced", billed_as=price.borrowed_from)
             if self.config.unpriced == "refuse":
+                _skip_a_fallback(exchange, attempt, "unpriced")
                 message = f"The model `{target.model}` has no known price. Use another, or add it to `prices`."
                 exchange.refuse(Refusal("not_permitted", message))
         return price
@@ -91,6 +92,8 @@ class Reserve(Stage):
     ) -> None:
         """Refuses, unless the policy only observes or the run may wrap up."""
         accounting, claim, admission = self.services.accounting, reservation.claim, reservation.admission
+        if denial.limit in SIZED_LIMITS:
+            _skip_a_fallback(exchange, attempt, denial.limit)
         attempt.details[self.name] = {"limit": denial.limit, "scope": denial.account.partition(":")[0]}
         if stop := run_stop(denial):
             may_wrap_up = denial.limit != "stopped" and attempt.reason != "side"
@@ -98,6 +101,12 @@ class Reserve(Stage):
         else:
             await accounting.alerts.denied(exchange, denial, dict(zip(claim.accounts, admission.accounts, strict=True)))
             exchange.refuse(refusal_of(denial))
+
+
+def _skip_a_fallback(exchange: Exchange, attempt: Attempt, limit: str) -> None:
+    if attempt.reason == "fallback" and not exchange.observing:
+        exchange.flag("fallback_skipped", target=attempt.target.label, limit=limit)
+        raise Skipped
 
 
 def _limit_input(exchange: Exchange, prompt: PromptSize, allowed: int) -> None:

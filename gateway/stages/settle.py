@@ -39,7 +39,11 @@ def _bill(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bil
         usage, attempt.estimate = reply.usage, "unpriced" if price.borrowed_from else ""
         if attempt.reason != "side":
             reservation.prompt.remember(usage)
-    elif reply.usage or reply.parts or (attempt.may_be_billed and reply.error is None):
+    elif reply.error is not None and not reply.parts:  # as for an error status: an outage must not use up budgets
+        if reply.usage:
+            exchange.flag("cost_unknown", model=attempt.target.label)
+        return _NOTHING
+    elif reply.usage or reply.parts or attempt.may_be_billed:
         usage = _estimate(attempt, reservation)
         attempt.estimate = "no_usage" if reply.complete else "broken" if attempt.failure else "disconnect"
     else:
@@ -63,7 +67,7 @@ def _estimate(attempt: Attempt, reservation: Reservation) -> Usage:
     assert hold is not None
     early = reply.usage or Usage()
     output = max(early.output_tokens, likely_tokens(sum(part.length for part in reply.parts)))
-    if not reply.parts and not reply.complete and reply.error is None:
+    if not reply.parts and not reply.complete:
         output = max(output, int((monotonic() - reservation.made_at) * _UNSEEN_TOKENS_PER_SECOND))
     input_tokens = early.input_tokens or claim.likely_input_tokens
     return early._replace(input_tokens=input_tokens, output_tokens=min(output, hold["output"]))

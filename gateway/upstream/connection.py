@@ -91,6 +91,9 @@ class Connection(asyncio.Protocol):
         self.abort()
         return False
 
+    def time_out(self) -> None:
+        self._fail(httpx.ReadTimeout("silence"))
+
     def abort(self) -> None:
         if not self._transport.is_closing():
             self._transport.abort()
@@ -177,6 +180,6 @@ class Connection(asyncio.Protocol):
     def _look_at_the_deadline(self) -> None:
         self._timer_due = math.inf
         if self._deadline <= monotonic():
-            self._fail(httpx.ReadTimeout("silence"))
+            self.time_out()
         else:
             self._wait_until(self._deadline)

@@ -46,6 +46,9 @@ class Response:
                 raise AttemptFailed("broken", message)
         return b"".join(chunks)
 
+    def time_out(self) -> None:
+        self._connection.time_out()
+
     def close(self) -> None:
         if self._connection.finish():
             self._idle[self._connection] = None

@@ -50,7 +50,7 @@ class Decision:
             targets.sort(key=lambda target: target.label != memo.target)
         if exchange.request.opaque:
             # No other provider has the history that the request refers to.
-            home = memo.target.partition("/")[0] if memo else targets[0].name
+            home = last.target.partition("/")[0] if (last := recall(exchange)) else targets[0].name
             targets = [target for target in targets if target.name == home] or targets[:1]
         level = await self._level(choice, why, targets[0])
         complexity = self._facts.known.get(_COMPLEXITY)
@@ -68,7 +68,7 @@ class Decision:
     def _recall(self) -> Memo | None:
         exchange, previous = self._exchange, self._exchange.identity.previous
         memo, request = recall(exchange), exchange.request
-        if memo is None or previous is None or memo.model != self._model:
+        if memo is None or previous is None or memo.model != self._model or exchange.identity.stands_alone:
             return None
         # Tied by a header alone and with another system prompt, this is a sub-agent: it shares no cache.
         if exchange.identity.link == "session" and previous.head != request.prompt.head_name():

@@ -172,6 +172,23 @@ def test_a_stored_history_goes_to_no_other_provider(gateway, pool, one_agent):
     assert sorted(len(site.requests) for site in sites.values()) == [0, 2]
 
 
+def test_a_held_history_stays_with_its_provider_when_the_model_changes(gateway, provider, new_provider, one_agent):
+    providers = {"main": deployment(provider), "spare": deployment(new_provider())}
+    provider.script(Failure(503))
+    gw = gateway({"providers": providers}, policy={"routes": [{"to": ["main/*", "spare/*"]}]})
+    bot = one_agent(gw, dialect="responses")
+    step = bot.post({"model": "other", "input": "Two", "previous_response_id": bot.ask("One").events[0]["id"]})
+    assert answered_by(step) == "spare/other"
+
+
+def test_each_task_of_a_named_run_is_routed_on_its_own(gateway, one_agent):
+    secret = {"when": "request.headers['x-data'] == 'secret'", "to": ["openai/local"]}
+    gw = gateway(policy={"routes": [secret, {"to": ["openai/hosted"]}]})
+    for data, model in (("public", "hosted"), ("secret", "local"), ("public", "hosted")):
+        bot = one_agent(gw, system="Summarise.", headers={"x-tidegate-run": "job", "x-data": data})
+        assert answered_by(bot.ask(f"A {data} text")) == f"openai/{model}"
+
+
 def test_a_model_off_the_allow_list_is_refused(shared_gateway, provider, raw_agent):
     gw = shared_gateway(policy={"models": ["small*"]})
     step = raw_agent(gw).ask("Hi")

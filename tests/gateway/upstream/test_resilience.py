@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
-from gateway.demo.provider import Failure, Gate, Hangup, Opening, Raw, Reply, StreamError, Usage
+from gateway.demo.provider import Failure, Gate, Hangup, Opening, Pause, Raw, Reply, StreamError, Usage
 from tests.support.money import RATES, Meter, cost_header
 from tests.support.routing import answered_by, deployment
 from tests.support.waiting import eventually
@@ -63,6 +63,33 @@ def test_a_stream_that_has_begun_ends_with_an_error_and_no_fallback(with_spare, 
             seen.open()
         assert step.result().refusal and step.result().text.startswith("The tide turns")
     assert not spare.requests
+
+
+@pytest.mark.parametrize("stream", [True])
+def test_a_stream_that_opens_and_then_says_nothing_falls_back(with_spare, provider, agent):
+    gw = with_spare(agent.api, timeouts={"first_content_seconds": 0.3})
+    provider.script(Reply(Opening(), Gate()), Reply("The tide ", Pause(0.5), "turns."))
+    assert answered_by(agent(gw).ask("Hi")) == "spare/dear"
+    assert agent(gw).ask("And now?").text == "The tide turns."
+
+
+def test_a_fallback_that_the_budget_does_not_admit_is_skipped(gateway, provider, one_agent):
+    routes = [{"model": "two", "to": ["openai/cheap", "openai/dear"]}]
+    routes += [{"model": "three", "to": ["openai/cheap", "openai/dear", "openai/cheap-2"]}]
+    prices = {"cheap*": RATES, "dear": {"input": 10**5, "output": 10**5}}
+    gw = gateway({"prices": prices}, policy={"routes": routes, "budgets": {"run": {"max_usd": 0.1}}})
+    provider.script(Failure(503), Failure(503))
+    failed, answered = (one_agent(gw, model=model).ask("Hi") for model in ("two", "three"))
+    assert (failed.status, failed.raw) == (503, provider.requests[0].sent)
+    assert (answered_by(answered), answered.flags) == ("openai/cheap-2", {"fallback", "fallback_skipped"})
+    assert "dear" not in [request.model for request in provider.requests]
+
+
+@pytest.mark.parametrize("stream", [True])
+def test_an_overload_before_any_content_is_no_step(gateway, provider, raw_agent):
+    provider.script(*[Reply(Opening(), StreamError())] * 2)
+    bot = raw_agent(gateway(policy={"budgets": {"run": {"max_iterations": 1}}}), headers={"x-tidegate-run": "r"})
+    assert [bool(step.refusal) for step in (bot.ask("Hi"), bot.step(), bot.step())] == [True, True, False]
 
 
 @pytest.mark.parametrize(("status", "api_key"), [(400, "sk-held"), (422, "sk-held"), (401, None)])
@@ -152,7 +179,7 @@ def test_the_reservation_and_the_bill_follow_the_model_that_is_called(with_spare
     assert cost_header(one_agent(gw, max_tokens=100).ask("Hi")) == Decimal("0.0014")
 
     step = one_agent(gw, max_tokens=100, system="Long enough to be too dear. " * 2000).ask("Hi")
-    assert (step.code, len(provider.requests), len(spare.requests)) == ("cost_budget", 2, 1)
+    assert (step.status, len(provider.requests), len(spare.requests)) == (503, 2, 1)
 
 
 def test_a_thousand_mixed_failures_are_each_answered_once_and_billed_exactly(
