@@ -88,6 +88,7 @@ def test_claude_codes_sub_agents_reminders_and_side_requests_join_the_run(provid
     assert main.send_results("ok").run == run
     main.history += main.wire.results([(main.steps[-1].calls[0], "ok")], False)
     assert main.ask("<system-reminder>Keep a to-do list.</system-reminder>").run == run
+    assert main.ask("Base directory for this skill: /skills/pdf\n\nRead the form.").run == run
     assert main.ask("Now write a test").run != run
 
 

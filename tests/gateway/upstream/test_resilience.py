@@ -79,7 +79,7 @@ def test_a_fallback_that_the_budget_does_not_admit_is_skipped(gateway, provider,
     prices = {"cheap*": RATES, "dear": {"input": 10**5, "output": 10**5}}
     gw = gateway({"prices": prices}, policy={"routes": routes, "budgets": {"run": {"max_usd": 0.1}}})
     provider.script(Failure(503), Failure(503))
-    failed, answered = (one_agent(gw, model=model).ask("Hi") for model in ("two", "three"))
+    failed, answered = (one_agent(gw, model=model, max_tokens=100).ask("Hi") for model in ("two", "three"))
     assert (failed.status, failed.raw) == (503, provider.requests[0].sent)
     assert (answered_by(answered), answered.flags) == ("openai/cheap-2", {"fallback", "fallback_skipped"})
     assert "dear" not in [request.model for request in provider.requests]
