@@ -12,6 +12,8 @@ workers: 1
 # tidegate.yaml. The chart sets state, data_dir, admin_token and state_secret.
 # Running pods take a change without a restart.
 config: {}
+# Where providers share an API: their names, the default one first. Helm keeps no order in a map.
+providerOrder: []
 
 secrets:
   # A Secret with admin-token and state-secret, and redis-password for the bundled Redis (safe in a URL).
@@ -46,6 +48,7 @@ drainSeconds: 600
 service:
   type: ClusterIP
   port: 4100
+  annotations: {}
 
 resources:
   requests: {cpu: 250m, memory: 256Mi}
@@ -76,6 +79,8 @@ dashboards:
   labels:
     grafana_dashboard: "1"
 
+serviceAccountName: ""
+podLabels: {}
 podAnnotations: {}
 affinity: {}
 # These two also place the bundled Redis.

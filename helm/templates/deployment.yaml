@@ -23,6 +23,9 @@ spec:
   template:
     metadata:
       labels: {{- include "tidegate.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       annotations:
         # The one part of the config that a running pod cannot take.
         checksum/state: {{ sha256sum $redis | quote }}
@@ -30,6 +33,9 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ . | quote }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 30 }}

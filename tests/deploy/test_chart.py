@@ -14,7 +14,14 @@ from tests.support.programs import needs
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm"
+PROVIDERS = {
+    name: {"api": api, "base_url": "http://127.0.0.1:9"}
+    for name, api in (("openai", "openai"), ("groq", "openai"), ("anthropic", "anthropic"))
+}
 EVERYTHING = {
+    "podLabels": {"team": "platform"},
+    "service": {"annotations": {"example.com/internal": "true"}},
+    "serviceAccountName": "gateway",
     "autoscaling": {"enabled": True},
     "redis": {"bundled": {"enabled": True, "storageClass": "fast"}},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
@@ -61,6 +68,9 @@ def test_the_chart_lints_and_the_gateway_takes_the_config_that_it_mounts(values,
         ({"autoscaling": {"enabled": True}}, "Several replicas need Redis"),
         ({"redis": {"url": "redis://r", "bundled": {"enabled": True}}}, "not both"),
         ({"config": {"admin_token": "in the clear"}}, "config.admin_token is set by the chart"),
+        ({"config": {"limits": {"drain_seconds": 5}}}, "Use the drainSeconds value"),
+        ({"config": {"providers": PROVIDERS}, "providerOrder": ["openai"]}, "List both in providerOrder"),
+        ({"providerOrder": ["opnai"]}, "not in config.providers"),
         ({"replicas": 2}, "replicas"),
     ],
 )
@@ -68,6 +78,12 @@ def test_values_that_cannot_work_are_a_template_error(values, cause):
     done = helm("template", "gw", values=values)
     assert done.returncode == 1
     assert cause in done.stderr
+
+
+def test_providers_keep_the_order_that_was_given():
+    objects = render({"config": {"providers": PROVIDERS}, "providerOrder": ["openai", "groq"]})
+    providers = yaml.safe_load(objects["ConfigMap", "gw-tidegate"]["data"]["tidegate.yaml"])["providers"]
+    assert list(providers.items()) == list(PROVIDERS.items())
 
 
 def test_secrets_by_reference_leave_no_secret_in_the_release():
