@@ -35,9 +35,9 @@ groups:
       - record: key_type:tidegate_tokens:increase5m
         expr: |
           sum by (namespace, key, type) (
-            (tidegate_tokens_total{type=~"input|cache_read"} unless tidegate_tokens_total offset 5m)
+            (tidegate_tokens_total{type=~"input|cache_read", model!~".*embed.*"} unless tidegate_tokens_total offset 5m)
               and on (job, instance) up offset 5m == 1
-            or increase(tidegate_tokens_total{type=~"input|cache_read"}[5m])
+            or increase(tidegate_tokens_total{type=~"input|cache_read", model!~".*embed.*"}[5m])
           )
       - record: key_tool:tidegate_tool_calls:increase5m
         expr: |
@@ -204,17 +204,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            {{ $labels.instance }} cannot reach its state store.
+            {{ $labels.instance }} cannot use its state store.
           runbook: docs/runbook.md#tidegatestatestoredown
 
       - alert: TidegateDown
         expr: |
           absent(tidegate_state_up)
+          or (group by (namespace) (max_over_time(tidegate_state_up[1h])) unless group by (namespace) (tidegate_state_up))
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: >-
-            No gateway answers Prometheus, so no other alert can fire.
+            No gateway{{ with $labels.namespace }} in {{ . }}{{ end }} answers Prometheus, so no other alert can fire.
           runbook: docs/runbook.md#tidegatedown
 
       - alert: TidegateConfigRejected

@@ -17,7 +17,7 @@ _WARNING_PERCENT = 80
 _PERIODS = {"day_usd": "day", "month_usd": "month"}
 
 
-class Alerts:
+class BudgetAlerts:
     def __init__(self, ledger: Ledger, webhooks: Webhooks) -> None:
         self._ledger = ledger
         self._webhooks = webhooks
@@ -57,7 +57,8 @@ class Alerts:
         self, exchange: Exchange, name: str, account: Account, limit: str, allowed: int, percent: int
     ) -> None:
         (scope, *_, who), period, spent = name_parts(name), _PERIODS[limit], account.get(limit, 0)
-        state = "refuses calls" if percent == 100 else f"is past {percent}%"
+        refuses = "would refuse calls" if exchange.observing else "refuses calls"
+        state = refuses if percent == 100 else f"is past {percent}%"
         data = {
             "scope": scope,
             "name": who,

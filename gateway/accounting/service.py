@@ -7,7 +7,7 @@ from budgets.ledger import Account, Ledger, SqliteLedger, run_account
 from budgets.prices import PriceBook, Seller, price_table
 from budgets.rates import Price
 from budgets.storage.errors import StateUnavailable
-from gateway.accounting.alerts import Alerts
+from gateway.accounting.alerts import BudgetAlerts
 from gateway.accounting.wording import Stop
 from gateway.config.budgets import ModelPrice
 from gateway.pipeline.exchange import Exchange
@@ -45,7 +45,7 @@ class Accounting:
     def __init__(self, services: "Services") -> None:
         self._services = services
         self.ledger = open_ledger(services.state)
-        self.alerts = Alerts(self.ledger, services.webhooks)
+        self.alerts = BudgetAlerts(self.ledger, services.webhooks)
         self._overrides: dict[str, ModelPrice] = {}
         self._prices = PriceBook()
 

@@ -33,11 +33,14 @@ MAX_KEYS, MAX_NAMES = 1000, 500
 OTHER_KEYS = "(other)"
 
 _ENTRIES_A_READ = 50
+_NO_USAGE = ("no_usage", "broken", "disconnect")
 
 Name = tuple[Any, ...]
 """A kind, such as `("cost",)`, and what it is split by, such as `("tool", "search")`."""
 REQUESTS, ANSWERS, RUNS, FAILED = ("requests",), ("answers",), ("runs",), ("failed",)
 COST, LOST, INPUT, CACHED, OUTPUT = ("cost",), ("lost",), ("input",), ("cached",), ("output",)
+UNTELLING = ("untelling",)
+"""Input that says nothing about the cache: that of embeddings, and what was only estimated."""
 
 
 class Tally(defaultdict[Name, int]):
@@ -63,14 +66,17 @@ class Tally(defaultdict[Name, int]):
         for flag in brief.flags:
             self["flag", flag] += 1
         attempt = answering_attempt(step)
+        if attempt and not brief.cached_tokens and (not step["conversation"] or attempt["estimate"] in _NO_USAGE):
+            self[UNTELLING] += brief.input_tokens
         if attempt and attempt["usage"] and not attempt["failure"] and step["conversation"]:
             self._count_answer(step, brief, attempt)
 
     def _count_answer(self, step: Snapshot, brief: Brief, attempt: Snapshot) -> None:
-        self[ANSWERS] += 1
-        self[RUNS] += step["step"] == 1
-        for tool in set(attempt["tools_called"]):
-            self["tool", tool] += 1
+        if attempt["estimate"] != "disconnect":  # its calls may not have come yet
+            self[ANSWERS] += 1
+            self[RUNS] += step["step"] == 1
+            for tool in set(attempt["tools_called"]):
+                self["tool", tool] += 1
         self["run_cost_bits", run_cost(step).bit_length()] += 1
         cache = cache_details(attempt)
         if "cause" in cache or "lost_tokens" in cache:

@@ -16,7 +16,7 @@ from gateway.config.observability import AlertSettings
 from gateway.journal.journal import Journal
 from gateway.journal.records import Snapshot, encode, run_cost
 from gateway.journal.runs import usual_run
-from gateway.journal.totals import ANSWERS, CACHED, COST, INPUT, RUNS, Name, Tally
+from gateway.journal.totals import ANSWERS, CACHED, COST, INPUT, RUNS, UNTELLING, Name, Tally
 from gateway.telemetry.baselines import Baselines, Recent, Window
 from gateway.telemetry.incidents import PREFIX, Incidents
 
@@ -132,7 +132,7 @@ class Alerts:
 
     def _rates(self, recent: Recent, window: Window, part: Name, whole: Name) -> tuple[Share, float | None]:
         def share(tally: Tally) -> Share:
-            return Share(tally.get(part, 0), tally[whole], tally[ANSWERS])
+            return Share(tally.get(part, 0), tally[whole] - (tally[UNTELLING] if whole == INPUT else 0), tally[ANSWERS])
 
         usual = spikes.usual_rate(share(window.before), share(recent.by_habit), self._settings.min_steps)
         return share(window.now), usual
@@ -167,7 +167,9 @@ class Alerts:
             if known and reported not in known:
                 message = f"{provider}/{model} now answers as {reported}; it was {known[-1]}."
                 figures = {"reported": reported, "was": known[-1]}
-                await self._incidents.holds("model_change", None, f"{provider}/{model}", message, figures)
+                await self._incidents.holds(
+                    "model_change", None, f"{provider}/{model}", message, figures, cause=reported
+                )
             names = [*(name for name in known if name != reported), reported][-_NAMES_A_MODEL:]
             self._models[seen] = await store.swap(row, stored, encode(names), _MODELS_KEPT_FOR)
         if self._hour != now // HOUR:  # so that the rows of models in use are renewed

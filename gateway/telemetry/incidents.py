@@ -39,12 +39,19 @@ class Incidents:
         self._services = services
 
     async def holds(
-        self, kind: AlertKind, key: str | None, subject: str, message: str, figures: dict[str, Any], lasts: float = 0
+        self,
+        kind: AlertKind,
+        key: str | None,
+        subject: str,
+        message: str,
+        figures: dict[str, Any],
+        lasts: float = 0,
+        cause: str = "",
     ) -> None:
         """Every part can be repeated, so the next check completes what an outage or a crash cut short."""
         if kind in self._services.config.alerts.disabled:
             return
-        store, row, now = self._services.store, f"{PREFIX}open:{kind}:{key}:{subject}", moment(time.time())
+        store, row, now = self._services.store, f"{PREFIX}open:{kind}:{key}:{subject}{cause}", moment(time.time())
         quiet = max(lasts, self._services.config.alerts.quiet_minutes * 60)
         names = {"id": f"al_{secrets.token_hex(8)}", "kind": kind, "key": key, "subject": subject, "message": message}
         alert = Alert.model_validate({**names, "figures": figures, "raised_at": now, "last_seen_at": now})

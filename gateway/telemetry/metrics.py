@@ -61,6 +61,8 @@ class Metrics:
         self.lost_cost = self._counter("cache_lost_usd", "What cache misses cost, in dollars.", "key", "reason")
         self.alerts = self._counter("alerts", "Incidents that the gateway's own alerts raised.", "kind")
         self.reloads = self._counter("config_reloads", "Reloads of the config.", "outcome")
+        for outcome in ("ok", "failed"):  # so that Prometheus sees the first one as an increase
+            self.reloads.labels(outcome)
         self.dropped = self._counter("telemetry_dropped", "Requests that the log, spans or journal lost.", "sink")
         self.durations = self._histogram("request", "Whole requests.", _CALL_BUCKETS, "dialect")
         self.overhead = self._histogram("overhead", "A request's time in the gateway's own stages.", _STAGE_BUCKETS)

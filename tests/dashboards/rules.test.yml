@@ -227,6 +227,17 @@ tests:
         exp_samples:
           - {labels: '{alertname="TidegateDown"}', value: 1}
 
+  - name: the gateways of one namespace do not answer
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_state_up{namespace="staging"}', values: 1x5 stale}
+      - {series: 'tidegate_state_up{namespace="production"}', values: 1x10}
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TidegateDown", namespace="staging"}', value: 1}
+
   - name: a config is rejected, and telemetry is dropped
     interval: 1m
     input_series:

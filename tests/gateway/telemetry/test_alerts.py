@@ -6,7 +6,7 @@ import time
 import pytest
 
 from budgets.spikes import DAY
-from gateway.demo.provider import Call, Reply, Usage
+from gateway.demo.provider import Call, Raw, Reply, Usage
 from gateway.journal.totals import ANSWERS, COST, INPUT
 from tests.support.money import PRICED
 from tests.support.past import CENT, DOLLAR_STEP, healthy_days, remember
@@ -87,6 +87,23 @@ def test_a_nightly_job_raises_nothing(start, provider, receiver, one_agent):
     time.sleep(0.3)
 
     assert raised(served) == [("model_change", "openai/probe")]
+
+
+def test_embeddings_and_replies_without_usage_are_no_fall_in_cache_hits(start, provider, receiver, one_agent):
+    served = start(healthy_days(), disabled=["tool_drift"])
+    no_usage = b'{"choices": [{"message": {"content": "Done."}, "finish_reason": "stop"}]}'
+    for _ in range(20):
+        provider.script(Reply("Done.", usage=Usage(1000, 5, 900)), Raw(no_usage))
+        one_agent(served).ask("Go."), one_agent(served).ask("Tide table. " * 900)
+        embedded = {"model": "text-embedding-3-small", "input": "Tide table. " * 900}
+        assert served.post("/v1/embeddings", json=embedded, headers={"authorization": "Bearer sk-caller"}).is_success
+
+    change_the_model(provider, receiver, lambda **options: one_agent(served, **options))
+    provider.script(Reply("Hi", model="probe-3"))
+    one_agent(served, model="probe").ask("Hi")
+
+    eventually(lambda: len(raised(served)) > 1)
+    assert raised(served) == [("model_change", "openai/probe")] * 2
 
 
 def test_cache_hits_fall_and_a_tool_is_no_longer_called(start, provider, receiver, one_agent):
