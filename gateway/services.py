@@ -45,6 +45,8 @@ class Services:
         """Requests in flight end under the config that they began with."""
         self.pipeline = Pipeline(self, config)
         self.config = config
+        if self.state.redis:
+            self.state.redis.take_credentials(config.state_url)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -123,6 +123,11 @@ class Ledger:
             if len(page) < _PAGE:
                 return
 
+    async def probe(self) -> None:
+        """Raises `StateUnavailable` unless it can write: a store that is full, locked or demoted still reads."""
+        now = self.now().ms
+        await self._backend.swap("probe", {}, {"at": now}, now)
+
     async def stop_run(self, run: str) -> None:
         await self._backend.swap(run, {}, {"stopped": STOP_REASONS.index("admin")}, self.now().ms)
 

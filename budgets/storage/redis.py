@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Any
 
 from budgets.storage.redis_channel import Argument, Channel, Command, Script
-from budgets.storage.redis_topology import Cluster, direct_channel, sentinel_channel
+from budgets.storage.redis_topology import Cluster, SentinelChannel, direct_channel
 from budgets.storage.redis_url import RedisUrl
 
 __all__ = ["Argument", "Command", "RedisLink", "Script"]
@@ -22,15 +22,25 @@ class RedisLink:
     """
 
     def __init__(self, url: str) -> None:
-        parsed = RedisUrl.parse(url)
+        self._url = parsed = RedisUrl.parse(url)
         self.is_cluster = parsed.is_cluster
         self._servers: Cluster | Channel
         if parsed.is_cluster:
             self._servers = Cluster(parsed)
         elif parsed.master_name:
-            self._servers = sentinel_channel(parsed, parsed.master_name)
+            self._servers = SentinelChannel(parsed, parsed.master_name)
         else:
             self._servers = direct_channel(parsed, parsed.addresses[0])
+
+    def leads_to(self, url: str) -> bool:
+        """Whether a URL differs from this link's in its credentials at most."""
+        return url.lower().startswith("redis") and RedisUrl.parse(url) == self._url
+
+    def take_credentials(self, url: str) -> None:
+        """For later connections. Redis lets open ones go on."""
+        parsed = RedisUrl.parse(url)
+        self._url.login.update(parsed.login)
+        self._url.sentinel_login.update(parsed.sentinel_login)
 
     async def call(self, *command: Argument) -> Any:
         """Runs a command whose key, if it has one, is its first argument."""

@@ -3,14 +3,22 @@
 import asyncio
 import hashlib
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 import hiredis
 from redis.asyncio.connection import Connection
-from redis.exceptions import NoScriptError, OutOfMemoryError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import (
+    NoPermissionError,
+    NoScriptError,
+    OutOfMemoryError,
+    ReadOnlyError,
+    RedisError,
+    ResponseError,
+)
 
-from budgets.storage.errors import StateUnavailable
+from budgets.storage.errors import FaultLog, StateUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +29,9 @@ _MAX_BATCH = 512
 _MAX_QUEUED = 50_000
 _PROBE_SECONDS = 0.25
 _LAST_LOOK_SECONDS = 0.05
-_OUTAGES = ("BUSY ", "MISCONF", "NOREPLICAS", "MASTERDOWN", "OOM ")
+_OUTAGES = re.compile(
+    r"^(BUSY|MISCONF|NOREPLICAS|MASTERDOWN|OOM) |unauthenticated|user executing the script|ACL failure"
+)
 CONNECTION_ERRORS = (RedisError, OSError, StateUnavailable)  # OSError covers TimeoutError
 
 
@@ -56,6 +66,7 @@ class Channel:
         self._queue: list[_Call] = []
         self._worker: asyncio.Task[None] | None = None
         self._outage: str | None = None
+        self._faults = FaultLog()
 
     def submit(self, command: Command, script: Script | None = None) -> asyncio.Future[Any]:
         """With a script, `command` is what follows it in EVAL. The command is sent even if the future is cancelled."""
@@ -100,7 +111,7 @@ class Channel:
     async def _connected(self) -> Connection:
         if connection := self._connection:
             try:
-                if connection.is_connected and not await connection.can_read():
+                if connection.is_connected and self._is_current(connection) and not await connection.can_read():
                     return connection
             except RedisError:
                 pass  # closed while idle; nothing was sent, so a new connection is safe
@@ -110,6 +121,9 @@ class Channel:
             await connection.connect()  # type: ignore[no-untyped-call]
         self._loaded.clear()
         return connection
+
+    def _is_current(self, connection: Connection) -> bool:
+        return True
 
     async def _exchange(self, connection: Connection, batch: list[_Call]) -> None:
         # The connection's own packer checks each argument in Python, which costs more than the rest of a call.
@@ -125,8 +139,7 @@ class Channel:
                 again.append(call)
             except ResponseError as error:
                 demoted |= isinstance(error, ReadOnlyError)
-                is_outage = isinstance(error, ReadOnlyError | OutOfMemoryError) or str(error).startswith(_OUTAGES)
-                _fail(call, StateUnavailable(f"{self._name} refuses: {error}") if is_outage else error)
+                _fail(call, self._faults.unavailable(f"{self._name} refuses: {error}") if _is_outage(error) else error)
             else:
                 if not call.reply.done():
                     call.reply.set_result(reply)
@@ -170,6 +183,10 @@ class Channel:
         connection, self._connection = self._connection, None
         if connection:
             await connection.disconnect(nowait=True)
+
+
+def _is_outage(error: ResponseError) -> bool:
+    return isinstance(error, ReadOnlyError | OutOfMemoryError | NoPermissionError) or bool(_OUTAGES.search(str(error)))
 
 
 def _expire_soon(deadline: asyncio.Timeout) -> None:

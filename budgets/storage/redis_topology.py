@@ -1,6 +1,7 @@
 """Which server a command goes to: the only one, the master that Sentinel names, or the owner of a key's slot."""
 
 import asyncio
+import contextlib
 import time
 from typing import Any
 
@@ -50,14 +51,40 @@ def direct_channel(url: RedisUrl, address: Address) -> Channel:
     return Channel(f"Redis at {address[0]}:{address[1]}", locate, url.timeout, patience=url.timeout)
 
 
-def sentinel_channel(url: RedisUrl, master_name: str) -> Channel:
-    sentinels = list(url.addresses)
+class SentinelChannel(Channel):
+    """Keeps asking for the master: after a planned failover the old one takes writes for a while, and loses them."""
 
-    async def locate() -> Connection:
-        _, (host, port) = await _ask_any(url, sentinels, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", master_name)
-        return _connection(url, (host.decode(), int(port)))
+    def __init__(self, url: RedisUrl, master_name: str) -> None:
+        patience = url.timeout * (len(url.addresses) + 1)
+        super().__init__(f"the Redis master {master_name}", self._locate_master, url.timeout, patience)
+        self._url, self._master_name, self._sentinels = url, master_name, list(url.addresses)
+        self._master: Address | None = None
+        self._watcher: asyncio.Task[None] | None = None
 
-    return Channel(f"the Redis master {master_name}", locate, url.timeout, patience=url.timeout * (len(sentinels) + 1))
+    async def close(self) -> None:
+        await super().close()
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+
+    def _is_current(self, connection: Connection) -> bool:
+        return (connection.host, connection.port) == self._master
+
+    async def _locate_master(self) -> Connection:
+        self._watcher = self._watcher or asyncio.create_task(self._watch())
+        return _connection(self._url, await self._ask())
+
+    async def _ask(self) -> Address:
+        question = "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._master_name
+        _, (host, port) = await _ask_any(self._url, self._sentinels, *question)
+        self._master = host.decode(), int(port)
+        return self._master
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_REMAP_SECONDS)
+            with contextlib.suppress(StateUnavailable):  # the master may well outlive its sentinels
+                await self._ask()
 
 
 class Cluster:

@@ -27,8 +27,8 @@ class RedisUrl:
     db: int
     timeout: float
     tls: dict[str, Any] | None
-    login: dict[str, Any] = field(repr=False)
-    sentinel_login: dict[str, Any] = field(repr=False)
+    login: dict[str, Any] = field(repr=False, compare=False)
+    sentinel_login: dict[str, Any] = field(repr=False, compare=False)
 
     @classmethod
     def parse(cls, url: str) -> "RedisUrl":

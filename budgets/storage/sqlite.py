@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from budgets.storage.errors import StateFormatError, StateUnavailable
+from budgets.storage.errors import FaultLog, StateFormatError, StateUnavailable
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _IDLE_TICK_SECONDS = 0.0001
 _GATHER_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 1.0
 _RESTART_LOG_AT_PAGES = 8000
-_READ_PATIENCE_SECONDS = 0.05
+_BRIEF_SECONDS = 0.05
 _STORAGE_FAULTS = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -59,7 +59,8 @@ class Database:
         self.path = Path(path)
         self.is_only_writer: Callable[[], bool] = lambda: False
         """Whether the running task has nobody to share a commit with, and nobody whom it could keep waiting."""
-        self._lock_timeout = lock_timeout
+        self._lock_timeout = self._lock_patience = lock_timeout
+        self._faults = FaultLog()
         self._queue: list[_Write] = []
         self._checkpointer: asyncio.Task[None] | None = None
         self._checkpoint_due: asyncio.TimerHandle | None = None
@@ -111,7 +112,7 @@ class Database:
                 if _code(error) != sqlite3.SQLITE_BUSY:
                     raise
                 # Only the recovery of a killed process's log locks readers out, and briefly.
-                return self._patiently(lambda: work(self._connection), _READ_PATIENCE_SECONDS)
+                return self._patiently(lambda: work(self._connection), _BRIEF_SECONDS)
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
@@ -177,7 +178,7 @@ class Database:
         if self._closed and isinstance(error, sqlite3.ProgrammingError):
             return StateUnavailable(f"the database {self.path} is closed")
         if _code(error) in _STORAGE_FAULTS:
-            return StateUnavailable(f"cannot use the database {self.path}: {error}")
+            return self._faults.unavailable(f"cannot use the database {self.path}: {error}")
         return error
 
     def _gather(self, loop: asyncio.AbstractEventLoop, since: float) -> None:
@@ -195,7 +196,7 @@ class Database:
         except sqlite3.Error as error:
             self._wait_for_lock(loop, error)
             return
-        writes, self._queue = self._queue, []
+        writes, self._queue, self._lock_patience = self._queue, [], self._lock_timeout
         outcomes: list[tuple[Any, Exception | None]]
         try:
             outcomes = [self._in_savepoint(each) if apart else (each.work(self._connection), None) for each in writes]
@@ -233,8 +234,9 @@ class Database:
 
     def _wait_for_lock(self, loop: asyncio.AbstractEventLoop, error: sqlite3.Error) -> None:
         now = time.monotonic()
-        patience = self._lock_timeout if _code(error) == sqlite3.SQLITE_BUSY else -1
+        patience = self._lock_patience if _code(error) == sqlite3.SQLITE_BUSY else -1
         while self._queue and now - self._queue[0].queued_at > patience:
+            self._lock_patience = _BRIEF_SECONDS  # until the lock is free again, so that only the first callers wait
             if not (done := self._queue.pop(0).done).cancelled():
                 done.set_exception(self._explained(error))
         if self._queue:

@@ -8,7 +8,6 @@ from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from budgets.storage.errors import StateUnavailable
 from gateway.admin.app import mount_admin
 from gateway.admin.console import mount_console
 from gateway.compiled import is_compiled
@@ -17,6 +16,7 @@ from gateway.server.proxy import Proxy
 from gateway.server.reload import reloading
 from gateway.services import Services
 from gateway.telemetry.logs import flush_logs
+from gateway.telemetry.probes import is_ready
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +55,9 @@ class App:
         return JSONResponse({"status": "ok"})
 
     async def _readiness(self) -> Response:
-        try:
-            await self.services.store.get("ready")
-        except StateUnavailable:
-            return JSONResponse({"status": "state_unavailable"}, 503)
-        return JSONResponse({"status": "ok"})
+        if await is_ready(self.services):
+            return JSONResponse({"status": "ok"})
+        return JSONResponse({"status": "state_unavailable"}, 503)
 
     async def _metrics(self) -> Response:
         body, media_type = await self.services.telemetry.scrape()

@@ -56,7 +56,10 @@ def _reload(services: Services, host: str, files: list[Path]) -> list[Path]:
         if old.model_fields_set and not config.model_fields_set:  # as a failed `render > file` leaves it
             raise ConfigError(f"{path}: the file is empty, which would lift every limit; restart if that is meant")
         check_exposure(config, host, has_keys=services.keys.index().required)
-        if fixed := [name for name in _FIXED_AT_START if getattr(config, name) != getattr(old, name)]:
+        fixed = [name for name in _FIXED_AT_START if getattr(config, name) != getattr(old, name)]
+        if "state" in fixed and services.state.redis and services.state.redis.leads_to(config.state_url):
+            fixed.remove("state")
+        if fixed:
             raise ConfigError(f"{path}: `{fixed[0]}` changes only with a restart")
         if config.origin.digest != old.origin.digest:
             services.reconfigure(config)

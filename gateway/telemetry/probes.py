@@ -1,6 +1,7 @@
 """Gauges that are read from the state store at each scrape, and so are the same from any worker."""
 
 import asyncio
+import contextlib
 from typing import TYPE_CHECKING
 
 from prometheus_client.core import GaugeMetricFamily
@@ -19,16 +20,23 @@ _PATIENCE_SECONDS = 3
 _LABELS = ("scope", "name", "period")
 
 
-async def probe(services: "Services") -> list[GaugeMetricFamily]:
-    spent = GaugeMetricFamily("tidegate_budget_spent_usd", "What is spent of a budget.", labels=_LABELS)
-    allowed = GaugeMetricFamily("tidegate_budget_limit_usd", "A budget, grants included.", labels=_LABELS)
-    ledger, limits, is_up = services.accounting.ledger, _budgets(services), True
+async def is_ready(services: "Services") -> bool:
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             await services.store.get("ready")
-            accounts = await ledger.read(*limits) if limits else []
+            await services.accounting.ledger.probe()
     except (StateUnavailable, TimeoutError):
-        accounts, is_up = [], False
+        return False
+    return True
+
+
+async def probe(services: "Services") -> list[GaugeMetricFamily]:
+    spent = GaugeMetricFamily("tidegate_budget_spent_usd", "What is spent of a budget.", labels=_LABELS)
+    allowed = GaugeMetricFamily("tidegate_budget_limit_usd", "A budget, grants included.", labels=_LABELS)
+    ledger, limits, accounts = services.accounting.ledger, _budgets(services), []
+    if (is_up := await is_ready(services)) and limits:
+        with contextlib.suppress(StateUnavailable):
+            accounts = await ledger.read(*limits)
     rows = []
     for name, account in zip(limits, accounts, strict=False):
         report = account_report(name, account, limits[name], ledger.now().ms)
@@ -38,7 +46,7 @@ async def probe(services: "Services") -> list[GaugeMetricFamily]:
     for used, limit, labels in sorted(rows, key=lambda row: -row[0] / row[1] if row[1] else -1)[:MAX_LABEL_VALUES]:
         spent.add_metric(labels, used)
         allowed.add_metric(labels, limit)
-    return [GaugeMetricFamily("tidegate_state_up", "Whether the state store answers.", value=is_up), spent, allowed]
+    return [GaugeMetricFamily("tidegate_state_up", "Whether the state store works.", value=is_up), spent, allowed]
 
 
 def _budgets(services: "Services") -> dict[str, Limits]:

@@ -274,3 +274,25 @@ def test_a_delta_that_is_not_text_is_the_providers_fault(provider, shared_gatewa
     provider.script(Raw([b"data: %b\n\n" % json.dumps(each).encode() for each in ({**event, "delta": delta}, end)]))
     served = shared_gateway(policy={"pii": {"action": "off"}})
     assert one_agent(served, dialect="responses", stream=True).ask("Hi").code == "upstream_error"
+
+
+def test_a_redis_that_takes_no_writes_is_reported(gateway_process):
+    with RedisServer() as redis:
+        served = gateway_process({"state": redis.url})
+        for limit, status in ((1, 503), (0, 200)):
+            redis.command("CONFIG", "SET", "maxmemory", limit)
+            assert (served.get("/readyz").status_code, served.metric("tidegate_state_up")) == (status, status == 200)
+        eventually(lambda: "maxmemory" in served.log)
+
+
+def test_a_reload_takes_a_new_redis_password(gateway_process, one_agent, tmp_path):
+    (password := tmp_path / "password").write_text("old")
+    with RedisServer("user gateway on >old ~* +@all") as redis:
+        served = gateway_process(
+            {"state": redis.url.replace("://", f"://gateway:${{file:{password}}}@")}, policy=CAPPED
+        )
+        redis.command("ACL", "SETUSER", "gateway", "resetpass", ">new")
+        password.write_text("new")
+        eventually(lambda: served.metric("tidegate_config_reloads_total", outcome="ok"))
+        redis.command("CLIENT", "KILL", "USER", "gateway")
+        eventually(lambda: one_agent(served).ask("Hi").status == 200)

@@ -87,6 +87,26 @@ async def test_sentinel_leads_to_the_new_master():
             assert await link.once_back("INCR", "n") == 2
 
 
+async def test_a_planned_failover_is_followed_before_the_old_master_knows_of_it():
+    with sentinel_redis() as fleet:
+        async with aclosing(Link(f"{fleet.url}?timeout=20")) as link:
+            await link.call("PING")
+            fleet.master.command("ACL", "SETUSER", "default", "-slaveof", "-replicaof")  # so it stays a master
+            fleet.sentinel.command("SENTINEL", "FAILOVER", "main")
+            async with asyncio.timeout(30):
+                while (await link.call("CONFIG", "GET", "port"))[1] != b"%d" % fleet.replica.port:
+                    await asyncio.sleep(0.05)
+
+
+@pytest.mark.parametrize("change", [("-@scripting",), ("-incr",), (">new", "resetpass", ">other")])
+async def test_lost_access_is_an_outage(server, change):
+    async with aclosing(Link(f"{server.url}?timeout=20")) as link:
+        server.command("ACL", "SETUSER", "default", *change)
+        for _ in range(2):
+            with pytest.raises(StateUnavailable):
+                await link.run(COUNT, ["n"], range(20))
+
+
 async def test_a_cluster_s_slot_is_followed_while_it_moves():
     with cluster_redis() as cluster:
         async with aclosing(Link(f"{cluster.url}?timeout=20")) as link:

@@ -95,6 +95,21 @@ async def test_another_process_s_lock_stops_neither_reads_nor_the_loop(database)
     assert notes(database) == ["a"]
 
 
+async def test_only_the_first_writers_wait_for_a_lock_that_stays(tmp_path, caplog):
+    database = Database(tmp_path / "state.db", lock_timeout=1)
+    database.migrate("notes", NOTES)
+    with contextlib.closing(sqlite3.connect(database.path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StateUnavailable):
+            await note(database, "first")
+        asyncio.get_running_loop().call_later(0.8, other.rollback)
+        with pytest.raises(StateUnavailable):
+            await note(database, "second")
+    await note(database, "third")
+    assert caplog.text.count("database is locked") == 1
+    await database.close()
+
+
 async def test_a_full_disk_refuses_writes_and_loses_nothing(database):
     await note(database, "before")
     database.read(lambda db: db.execute("PRAGMA max_page_count = 1"))  # gives the error of a full disk
