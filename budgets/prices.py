@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from budgets.rates import Price, Rates
@@ -91,7 +92,8 @@ def _has_price(model: "ModelInfo") -> bool:
 
 
 def _price_of(model: "ModelInfo", service_tier: str | None = None) -> Price:
-    listed = model.get_prices(datetime.now(UTC), {"service_tier": service_tier} if service_tier else None)
+    variant = {"service_tier": service_tier, "speed": service_tier} if service_tier else None
+    listed = model.get_prices(datetime.now(UTC), variant)
     prices: list[Any] = [getattr(listed, field) for field in _PRICE_FIELDS]
     prices[1] = prices[1] or 0  # embedding models have no output price
 
@@ -100,7 +102,18 @@ def _price_of(model: "ModelInfo", service_tier: str | None = None) -> Price:
 
     thresholds = sorted({tier.start for price in prices for tier in getattr(price, "tiers", ())})
     tiers = tuple((threshold, rates_above(threshold)) for threshold in thresholds)
-    return Price(rates_above(-1), tiers, context_window=model.context_window)
+    base = rates_above(-1)
+    return Price(base, tiers, context_window=model.context_window, surcharges=_surcharges(listed, base))
+
+
+def _surcharges(listed: Any, base: Rates) -> dict[str, int]:
+    found = {}
+    for side, modality in product(("input", "output"), ("audio", "image", "video")):
+        if (price := getattr(listed, f"{side}_{modality}_mtok", None)) is not None:
+            found[f"{side}_{modality}"] = Rates.per_million(_in_tier(price, -1)).input - getattr(base, side)
+    if per_thousand := getattr(listed, "web_searches_kcount", None):
+        found["web_searches"] = Rates.per_million(1000 * _in_tier(per_thousand, -1)).input
+    return found
 
 
 def _in_tier(price: Any, threshold: int) -> Any:

@@ -1,6 +1,7 @@
 """What a model charges, and the cost of a call at those rates."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -49,6 +50,8 @@ class Price:
     borrowed_from: str | None = None
     """Set when the model has no known price and is billed like this other one."""
     context_window: int | None = None
+    surcharges: Mapping[str, int] = field(default_factory=dict)
+    """Pico-dollars for each of `web_searches`, and above the text rate for a token of, say, `output_image`."""
 
     def rates(self, input_tokens: int) -> Rates:
         for threshold, rates in reversed(self.tiers):
@@ -56,8 +59,13 @@ class Price:
                 return rates
         return self.base
 
-    def cost(self, usage: Usage) -> int:
-        """In nano-dollars."""
+    @property
+    def output_surcharge(self) -> int:
+        """The most that an output token can cost beyond the text rate."""
+        return max([0, *(amount for name, amount in self.surcharges.items() if name.startswith("output_"))])
+
+    def cost(self, usage: Usage, extras: Mapping[str, int] | None = None) -> int:
+        """In nano-dollars. `extras` counts what has a surcharge."""
         rates = self.rates(usage.input_tokens)
         long_writes = min(usage.cache_write_long_tokens, usage.cache_write_tokens)
         uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
@@ -67,4 +75,5 @@ class Price:
             + (usage.cache_write_tokens - long_writes) * rates.cache_write
             + long_writes * rates.cache_write_long
             + usage.output_tokens * rates.output
+            + (sum(count * self.surcharges.get(name, 0) for name, count in extras.items()) if extras else 0)
         )

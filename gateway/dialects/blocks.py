@@ -29,9 +29,19 @@ def read_block(content: Content, channel: Channel, block: dict[str, Any], path: 
     elif kind == "document" and dig(block, "source", "type") == "content":
         read_blocks(content, "tool", block["source"].get("content"), (*path, "source", "content"))
     elif kind in _MEDIA_TYPES:
-        content.media += 1
+        content.attachments.append(without_markers(block))
+    elif kind == "browser_state":
+        for index, tab in objects(block.get("tabs")):
+            _read_labels(content, tab, (*path, "tabs", index))
     else:
         content.add_text(channel, block.get("text"), (*path, "text"))
+    if kind in ("search_result", "document"):
+        _read_labels(content, block, path)
+
+
+def _read_labels(content: Content, holder: dict[str, Any], path: Path) -> None:
+    for key in ("title", "context", "source", "url"):
+        content.add_text("tool", holder.get(key), (*path, key))
 
 
 def without_markers(value: dict[str, Any]) -> dict[str, Any]:

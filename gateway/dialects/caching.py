@@ -8,7 +8,7 @@ from cache_guard.traits import Anatomy
 from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.document import Path, dig
 from gateway.dialects.gemini.view import GeminiView
-from gateway.dialects.segments import Segment, objects
+from gateway.dialects.segments import Segment, objects, spelling_of
 from gateway.dialects.view import RequestView
 
 DEFAULT_LIFETIME = 300
@@ -49,6 +49,17 @@ class Caching:
             return []
         values = [(path, dig(body, *path)) for path in self._settings if path[0] in body]
         return [piece(path, value) for path, value in values if value is not None and value not in _DEFAULTS]
+
+
+class ResponsesCaching(Caching):
+    def prompt_of(self, view: RequestView) -> Prompt:
+        """An `input` that is a string comes back on the next turn as a message."""
+        prompt = super().prompt_of(view)
+        if isinstance(text := view.body.get("input"), str):
+            prompt.messages = [message := view.messages[0].unread()]
+            message.value = view.note(text)
+            message.spelling = spelling_of(message.value)
+        return prompt
 
 
 class GeminiCaching(Caching):
@@ -103,7 +114,7 @@ def _takes_marker(block: dict[str, Any]) -> bool:
     return not signed and block.get("text") != "" and not block.get("defer_loading")
 
 
-_RESPONSES = Caching(("text", "format"), ("text", "verbosity"), ("reasoning", "effort"), *_OPENAI)
+_RESPONSES = ResponsesCaching(("text", "format"), ("text", "verbosity"), ("reasoning", "effort"), *_OPENAI)
 
 CACHING: dict[str, Caching] = {
     "chat": Caching(("response_format",), ("reasoning_effort",), ("verbosity",), ("thinking",), *_OPENAI),

@@ -8,7 +8,7 @@ from gateway.dialects.blocks import THINKING_TYPES, without_markers
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.document import dig
 from gateway.dialects.reply import Part, Reply
-from gateway.dialects.responses.view import is_client_call
+from gateway.dialects.responses.view import MCP_APPROVAL, call_id, is_client_call
 from gateway.dialects.segments import objects
 from gateway.dialects.view import RequestView
 
@@ -80,10 +80,17 @@ def _responses(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
             if item.get("type") != "reasoning" or item.get("encrypted_content")
         ]
     by_id = {call.call_id: error for call, error in errors}
-    return [*items, *(_output(item, by_id.get(item.get("call_id"), NOT_RUN)) for item in items if is_client_call(item))]
+    return [*items, *(_output(item, by_id.get(call_id(item), NOT_RUN)) for item in items if is_client_call(item))]
 
 
 def _output(call: dict[str, Any], error: str) -> dict[str, Any]:
+    if call["type"] == MCP_APPROVAL:
+        return {
+            "type": "mcp_approval_response",
+            "approval_request_id": call.get("id"),
+            "approve": False,
+            "reason": error,
+        }
     result: dict[str, Any] = {"type": f"{call['type']}_output", "call_id": call.get("call_id"), "output": error}
     if call["type"] == "shell_call":
         result["output"] = [{"stdout": "", "stderr": error, "outcome": {"type": "exit", "exit_code": 1}}]

@@ -111,7 +111,15 @@ class Reply:
         self.usage: Usage | None = None
         self.usage_is_final = False
         """False where a stream broke off after an early, partial count."""
-        self.used_hosted_tools = False
+        self.extras: dict[str, int] = {}
+        """What `usage` does not tell apart and has a price of its own, by the names in `Price.surcharges`."""
+        self.consulted: list[tuple[str, Usage]] = []
+        """Other models that the provider called for this answer, and what they used."""
+        self.used_hosted_tools = self.has_commentary = False
+        self.hosted_call = ""
+        """The id of the last call that the provider ran itself."""
+        self.continuation = ""
+        """A token with which the client may ask for more of this answer."""
         self.stored_ids: list[str] = []
         """Objects that the provider keeps, which a later request could name."""
         self.complete = False

@@ -1,7 +1,7 @@
 """The dialect-free pieces of a request: segments, and the texts, calls and results inside them."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -71,6 +71,7 @@ class Result:
     texts: list[Text]
     """Never empty: a result without content has one empty text, which can be rewritten."""
     is_error: bool = False
+    attachments: Sequence[Any] = ()
 
     @property
     def text(self) -> str:
@@ -86,6 +87,8 @@ class ToolDefinition:
     hosted: bool = False
     """The provider runs this tool itself, and may bill for it."""
     namespace: str = ""
+    members: str | None = None
+    """For a set of tools that the request does not list: the namespace of their calls."""
 
 
 @dataclass(slots=True, eq=False)
@@ -95,8 +98,15 @@ class Content:
     calls: list[Call] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     definitions: list[ToolDefinition] = field(default_factory=list)
-    media: int = 0
+    attachments: list[Any] = field(default_factory=list)
+    """The blocks that hold images, audio or files."""
     signed: bool = False
+    hosted_call: str = ""
+    """The id of the last call that the provider ran itself."""
+
+    @property
+    def media(self) -> int:
+        return len(self.attachments)
 
     def add_text(self, channel: Channel, value: Any, path: Path) -> None:
         if isinstance(value, str):
@@ -109,11 +119,14 @@ class Content:
             text = Text("assistant", exact_json.dumps_text(arguments or {}), path, encoded=True)
         self.calls.append(Call(string(call_id), string(name), text, string(signature)))
 
-    def add_result(self, call_id: Any, name: Any, first_text: int, path: Path, is_error: bool = False) -> None:
-        """Makes a result of the texts added since `first_text`."""
+    def add_result(
+        self, call_id: Any, name: Any, first_text: int, path: Path, is_error: bool = False, first_attachment: int = 0
+    ) -> None:
+        """Makes a result of the texts and attachments from these on."""
         if len(self.texts) == first_text:
             self.texts.append(Text("tool", "", path))
-        self.results.append(Result(string(call_id), string(name), self.texts[first_text:], is_error))
+        texts, attachments = self.texts[first_text:], self.attachments[first_attachment:]
+        self.results.append(Result(string(call_id), string(name), texts, is_error, attachments))
 
 
 class Segment:

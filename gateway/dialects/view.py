@@ -16,6 +16,7 @@ from gateway.dialects.segments import (
     ToolDefinition,
     digest_of,
     spelling_of,
+    string,
 )
 
 MAX_MODEL_LENGTH = 256
@@ -73,7 +74,7 @@ class RequestView(ABC):
     @property
     def tool_definitions(self) -> list[ToolDefinition]:
         """Every declared tool, those that a message adds later included."""
-        holders = self.tools + [message for message in self.messages if message.role == "definition"]
+        holders = self.tools + [message for message in self.messages if message.role in ("definition", "system")]
         return [definition for holder in holders for definition in holder.content.definitions]
 
     @property
@@ -110,6 +111,15 @@ class RequestView(ABC):
     @property
     def previous_response_id(self) -> str | None:
         return None
+
+    @property
+    def continuation(self) -> str:
+        """A token with which the request asks for more of an answer. Its history is the same as before."""
+        return ""
+
+    @property
+    def service_tier(self) -> str:
+        return string(self.body.get("service_tier"))
 
     @property
     def stored_conversation(self) -> str | None:

@@ -10,8 +10,9 @@ from gateway.accounting.claims import TOOL_COUNTS
 from gateway.accounting.service import STORED_CALLS
 from gateway.accounting.wording import loop_stop
 from gateway.config.budgets import RunBudget
+from gateway.dialects import exact_json
 from gateway.dialects.clients import is_from_the_user
-from gateway.dialects.segments import Segment
+from gateway.dialects.segments import Result, Segment, digest_of
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import Stage
 
@@ -92,7 +93,7 @@ class _Report:
             tool, call = waiting.popleft()
             self.tools.append(tool)
             if not any(fnmatchcase(tool.lower(), glob) for glob in self._exempt):
-                self._note(self.detector.see_result(tool, call, result.text, result.is_error))
+                self._note(self.detector.see_result(tool, call, _outcome(result), result.is_error))
 
     def _note(self, repeat: Repeat) -> None:
         if repeat.times == 1:
@@ -103,6 +104,13 @@ class _Report:
 
 def _text(segment: Segment) -> str:
     return "\n".join([text.value for text in segment.texts])
+
+
+def _outcome(result: Result) -> str:
+    """Another screenshot is progress, like another text."""
+    if not result.attachments:
+        return result.text
+    return f"{result.text} {digest_of(exact_json.dumps(result.attachments)).hex()}"
 
 
 def _limit(repeat: Repeat, budget: RunBudget) -> tuple[int | None, str]:

@@ -12,7 +12,10 @@ from policies.output.contracts import check_answer, strip_fence
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
-_DECLINED = ("refusal", "content_filter", "safety", "prohibited_content", "blocklist", "spii", "recitation")
+_DECLINED = (
+    *("refusal", "content_filter", "safety", "prohibited_content", "blocklist", "spii", "recitation"),
+    *("other", "jailbreak", "image_safety", "model_armor"),
+)
 
 
 class OutputContract(Stage):
@@ -25,7 +28,7 @@ class OutputContract(Stage):
 
     def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher | None:
         documents = (exchange.request.output_schema, exchange.policy.output.json_schema)
-        if documents == (None, None):
+        if documents == (None, None) or exchange.request.continuation:  # the answer's start is no longer here
             return None
         exchange.stage, schemas = self.name, []
         for document in filter(None, documents):
@@ -77,7 +80,7 @@ class _Contract(Watcher):
     def _problems(self, choice: int) -> list[str]:
         reply, messages = self._attempt.reply, self._exchange.request.messages
         parts = [part for part in reply.parts if part.kind == "text" and part.choice == choice]
-        parts = parts[-1:] if reply.used_hosted_tools else parts  # The model talks while the provider's tools run.
+        parts = parts[-1:] if reply.used_hosted_tools or reply.has_commentary else parts  # It talks while it works.
         prefill = messages[-1].texts if messages and messages[-1].role == "assistant" else []
         opening = "".join(text.value for text in prefill)
         # Masked values are put back and found ones redacted, so either side of those edits may be the valid one.

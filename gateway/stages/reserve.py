@@ -47,9 +47,8 @@ class Reserve(Stage):
 
     def _price(self, exchange: Exchange, attempt: Attempt) -> Price:
         target = attempt.target
-        tier = attempt.request.get("service_tier")
         embedding = attempt.dialect.operation == "embeddings"
-        price = self.services.accounting.price(target, tier if type(tier) is str else None, embedding=embedding)
+        price = self.services.accounting.price(target, attempt.request.service_tier or None, embedding=embedding)
         if price.borrowed_from:
             exchange.flag("unpriced", billed_as=price.borrowed_from)
             if self.config.unpriced == "refuse":

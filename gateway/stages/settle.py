@@ -7,7 +7,7 @@ from budgets.ledger import Bill
 from budgets.tokens import likely_tokens
 from budgets.usage import Usage
 from gateway.accounting.reservation import RESERVATION, Reservation
-from gateway.accounting.service import STORED_CALLS
+from gateway.accounting.service import STORED_CALLS, Accounting
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import Stage
@@ -26,14 +26,14 @@ class Settle(Stage):
             return
         accounting, bill, limits = self.services.accounting, _NOTHING, reservation.claim.accounts
         try:
-            bill = _bill(exchange, attempt, reservation)
+            bill = _bill(accounting, exchange, attempt, reservation)
         finally:
             accounts = await accounting.ledger.settle(reservation.admission, bill)
         if any(limits.values()):
             await accounting.alerts.spent(exchange, limits, accounts)
 
 
-def _bill(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bill:
+def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bill:
     reply, price = attempt.reply, reservation.price
     if reply.usage and reply.usage_is_final and (reply.usage.input_tokens or reply.usage.output_tokens):
         usage, attempt.estimate = reply.usage, "unpriced" if price.borrowed_from else ""
@@ -48,7 +48,13 @@ def _bill(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bil
         attempt.estimate = "no_usage" if reply.complete else "broken" if attempt.failure else "disconnect"
     else:
         return _NOTHING
-    attempt.usage, attempt.cost = usage, price.cost(usage)
+    attempt.usage, attempt.cost = usage, price.cost(usage, reply.extras)
+    tokens = usage.input_tokens + usage.output_tokens
+    for model, used in reply.consulted:
+        its_price = accounting.price(attempt.target._replace(model=model))
+        attempt.cost += its_price.cost(used)
+        attempt.estimate = attempt.estimate or ("unpriced" if its_price.borrowed_from else "")
+        tokens += used.input_tokens + used.output_tokens
     if attempt.estimate:
         exchange.flag("cost_estimated", reason=attempt.estimate)
     answered = reply.complete and attempt.reason != "side" and exchange.dialect.conversational
@@ -58,7 +64,7 @@ def _bill(exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bil
         exchange.remember(STORED_CALLS, stored or None)
     counts_replies = answered and attempt.reason != "correction" and exchange.policy.budgets.run.max_repeats
     fingerprint = _reply_fingerprint(exchange, attempt) if counts_replies else 0
-    return Bill(attempt.cost, usage.input_tokens + usage.output_tokens, attempt.estimate, fingerprint)
+    return Bill(attempt.cost, tokens, attempt.estimate, fingerprint)
 
 
 def _estimate(attempt: Attempt, reservation: Reservation) -> Usage:

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from gateway.dialects import exact_json
+from gateway.dialects.document import dig
 from gateway.dialects.reply import Reply
 from gateway.dialects.segments import Call, Result, Text, string
 from gateway.dialects.view import RequestView
@@ -21,7 +22,8 @@ class ToolResults:
     def name(self, result: Result) -> str:
         """With its namespace, if it has one. Empty if nothing tells."""
         if call := self.call(result):
-            return full_name(string(self._exchange.request.get(*call.input.path[:-1], "namespace")), call.name)
+            holder = self._exchange.request.get(*call.input.path[:-1])
+            return full_name(string(dig(holder, "namespace") or dig(holder, "toolset_name")), call.name)
         return str((self._exchange.recall(_AWAITED) or {}).get(result.call_id) or result.name)
 
     def expect(self, reply: Reply) -> None:

@@ -40,14 +40,16 @@ def reply_signatures(reply: Reply) -> list[Signature]:
     if calls := reply.calls:
         ends = dict.fromkeys((calls[-1], calls[0]))
         return [_of_call(call.call_id, call.signature, call.name, call.final_text) for call in ends]
+    if reply.finish_reason == "pause_turn" and reply.hosted_call:
+        return [_of_hosted_call(reply.hosted_call)]
     return [_of_text([part.final_text for part in reply.parts if part.kind == "text" and part.choice == 0])]
 
 
 def echoes(messages: Sequence[Segment], limit: int) -> list[Echo]:
-    """The last assistant turns, newest first. One at the very end is a prefill, not an echo."""
+    """The last assistant turns, newest first. One at the very end is a prefill, unless the provider paused it."""
     found: list[Echo] = []
     end = len(messages)
-    while end and messages[end - 1].role == "assistant":
+    while end and messages[end - 1].role == "assistant" and not messages[end - 1].content.hosted_call:
         end -= 1
     while len(found) < limit:
         while end and messages[end - 1].role != "assistant":
@@ -57,16 +59,21 @@ def echoes(messages: Sequence[Segment], limit: int) -> list[Echo]:
             start -= 1
         if start == end:
             break
-        found.append(Echo(start, _echo_signatures(messages[start:end])))
+        found.append(Echo(start, _echo_signatures(messages[start:end], is_last=end == len(messages))))
         end = start
     return found
 
 
-def _echo_signatures(turn: Sequence[Segment]) -> list[Signature]:
+def _echo_signatures(turn: Sequence[Segment], is_last: bool) -> list[Signature]:
     if calls := [call for segment in turn for call in segment.calls]:
         ends = dict.fromkeys((calls[-1], calls[0]))
         return [_of_call(call.id, call.signature, call.name, call.arguments) for call in ends]
-    return [_of_text([text.value for segment in turn for text in segment.texts])]
+    paused = [_of_hosted_call(each.content.hosted_call) for each in turn if each.content.hosted_call][-1:]
+    return paused if is_last else [_of_text([text.value for segment in turn for text in segment.texts]), *paused]
+
+
+def _of_hosted_call(call_id: str) -> Signature:
+    return _of_call(call_id, "", call_id, "")
 
 
 def _of_call(call_id: str, thought_signature: str, name: str, arguments: str) -> Signature:

@@ -49,10 +49,10 @@ class Memory:
         """The turn that this request continues, and the latest turn under each session name."""
         store, request, scope = self._services.store, exchange.request, _scope(exchange)
         keys = [scope + "s" + digest_text(session) for session in sessions]
-        if previous_id := request.previous_response_id or request.stored_conversation:
+        if previous_id := request.previous_response_id or request.stored_conversation or request.continuation:
             *rows, row = await store.get_many([*keys, scope + "p" + digest_text(previous_id)])
-            turn = decode(row)[0]
-            found = Found(turn, "response", 0, await self._recalled(scope, turn), is_proven=True) if turn else None
+            turn, first_new = decode(row)[0], len(request.messages) if request.continuation else 0
+            found = turn and Found(turn, "response", first_new, await self._recalled(scope, turn), is_proven=True)
             return found, [decode(row)[0] for row in rows]
         if not (last := echoes(request.messages, 1)):
             return None, [decode(row)[0] for row in await store.get_many(keys)] if keys else []
@@ -102,6 +102,8 @@ class Memory:
         links = [] if request.opaque else names.links(turn.history, signatures)
         if reply.stored_ids:
             links.append("p" + digest_text(request.stored_conversation or reply.id))
+        if reply.continuation:
+            links.append("p" + digest_text(reply.continuation))
         if session := exchange.scratch.get("session"):
             links.append("s" + digest_text(session))
         if not (identity.previous or reply.calls or edits or identity.session or reply.stored_ids):

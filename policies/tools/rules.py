@@ -118,10 +118,10 @@ class ToolRules:
         """Whether `Run.sources` is needed."""
         return any(rule.grounded for rule in self.rules)
 
-    def judge_name(self, name: str) -> Violation | None:
-        if self.deny and name in self.deny:
+    def judge_name(self, name: str, *other_spellings: str) -> Violation | None:
+        if self.deny and any(each in self.deny for each in (name, *other_spellings)):
             return Violation("deny", "deny", f"{quoted(name)} is on the policy's deny list.")
-        if self.allow is not None and name not in self.allow:
+        if self.allow is not None and not any(each in self.allow for each in (name, *other_spellings)):
             allowed = _listed(self.allow.globs) or "no tool"
             return Violation("deny", "allow", f"{quoted(name)} is not on the policy's allow list, which has {allowed}.")
         return None

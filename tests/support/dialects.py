@@ -231,7 +231,7 @@ class Gemini:
         return {"candidates": [{"content": {"role": "model", "parts": kept}, "finishReason": finish}]}
 
     def read(self, body):
-        candidate = body["candidates"][0]
+        candidate = body.get("candidates", [{"content": {}}])[0]  # a blocked prompt has none
         parts = candidate["content"].get("parts", [])
         native = [part["functionCall"] for part in parts if "functionCall" in part]
         calls = [ToolCall(call.get("id"), call["name"], json.dumps(call.get("args", {}))) for call in native]

@@ -15,6 +15,7 @@ _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
     ("reasoning", "reasoning"),
     ("refusal", "refusal"),
 )
+_AUDIO_DETAILS = (("input_audio", "prompt_tokens_details"), ("output_audio", "completion_tokens_details"))
 _ANSWER: tuple[str, PartKind] = ("content", "text")
 _BESIDE_THE_ANSWER = frozenset(("reasoning_details", "audio", *dict(_SIDE_TEXTS)))
 
@@ -75,6 +76,9 @@ class ChatReader(ReplyReader):
                     frame.final = reply.complete = True
         if usage := body.get("usage"):
             reply.usage = _usage(usage)
+            for name, details in _AUDIO_DETAILS:
+                if tokens := count(usage, details, "audio_tokens"):
+                    reply.extras[name] = tokens
             reply.usage_is_final = reply.complete or holder == "message" or not body.get("choices")
             reply.service_tier = string(body.get("service_tier"))
 

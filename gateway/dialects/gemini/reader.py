@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import Any
 
 from budgets.usage import Usage
@@ -8,6 +9,12 @@ from gateway.dialects.reply import PartKind, Reply
 from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
 from gateway.dialects.view import RequestView
+
+_DETAILS = (
+    ("promptTokensDetails", "input", 1),
+    ("cacheTokensDetails", "input", -1),
+    ("candidatesTokensDetails", "output", 1),
+)
 
 
 class GeminiReader(ReplyReader):
@@ -41,6 +48,7 @@ class GeminiReader(ReplyReader):
             frame.final = reply.complete = True
         if (usage := chunk.get("usageMetadata")) and "promptTokenCount" in usage:
             reply.usage, reply.usage_is_final = _usage(usage), reply.complete
+            reply.extras = _by_modality(usage)
 
     def _read_candidate(self, frame: Frame, choice: int, candidate: dict[str, Any], path: Path) -> None:
         reply = self.reply
@@ -73,9 +81,18 @@ class GeminiReader(ReplyReader):
                 place = (*path, "groundingMetadata", "groundingSupports", index, "segment", "text")
                 reply.quote(frame, dig(support, "segment", "text"), place)
         if reason := candidate.get("finishReason"):
-            reply.finish_reason = string(reason)
+            reply.finish_reason, reply.continuation = string(reason), string(candidate.get("continuationToken"))
             reply.close_all(choice)
             self._unfinished -= 1
+
+
+def _by_modality(usage: dict[str, Any]) -> dict[str, int]:
+    """Cached tokens are left out, and so are billed like cached text."""
+    tokens: Counter[str] = Counter()
+    for field, side, sign in _DETAILS:
+        for _, each in objects(usage.get(field)):
+            tokens[f"{side}_{string(each.get('modality')).lower()}"] += sign * count(each, "tokenCount")
+    return +tokens
 
 
 def _usage(usage: dict[str, Any]) -> Usage:

@@ -52,6 +52,14 @@ class GeminiView(RequestView):
     def opaque(self) -> bool:
         return self.get(*self.locate("cachedContent")) is not None
 
+    @property
+    def continuation(self) -> str:
+        return string(self.get(*self.locate("continuationToken")))
+
+    @property
+    def service_tier(self) -> str:
+        return string(self.get(*self.locate("serviceTier"))).lower()
+
     def set_model(self, model: str) -> None:
         self._url_model = model
         if "model" in self.body:
@@ -134,7 +142,9 @@ def _read_declaration(segment: Segment) -> Content:
 
 
 def _read_hosted(segment: Segment) -> Content:
-    return Content(definitions=[ToolDefinition(name, "", None, hosted=True) for name in _hosted_only(segment.value)])
+    names = map(_snake, _hosted_only(segment.value))
+    tools = [ToolDefinition(name, "", None, True, members="" if name == "computer_use" else None) for name in names]
+    return Content(definitions=tools)
 
 
 def _read_message(segment: Segment) -> Content:
@@ -149,7 +159,7 @@ def _read_message(segment: Segment) -> Content:
         elif isinstance(result := part.get(key := spelling(part, "functionResponse")), dict):
             _read_result(content, result, (*path, key, "response"))
         elif spelling(part, "inlineData") in part or spelling(part, "fileData") in part:
-            content.media += 1
+            content.attachments.append(part)
         elif not part.get("thought"):
             content.add_text(channel, part.get("text"), (*path, "text"))
     return content
@@ -162,4 +172,6 @@ def _read_result(content: Content, result: dict[str, Any], path: Path) -> None:
         content.add_text("tool", response[only_key], (*path, only_key))
     else:
         content.texts.append(Text("tool", exact_json.dumps_text(response), path, encoded=True))
-    content.add_result(result.get("id"), result.get("name"), first_text, path, bool(dig(response, "error")))
+    first_attachment, failed = content.media, bool(dig(response, "error"))
+    content.attachments += [part for _, part in objects(result.get("parts"))]
+    content.add_result(result.get("id"), result.get("name"), first_text, path, failed, first_attachment)

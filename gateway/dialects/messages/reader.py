@@ -5,6 +5,7 @@ from gateway.dialects import exact_json
 from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.dialect import ReplyReader, count
 from gateway.dialects.document import Path, dig
+from gateway.dialects.messages.view import HOSTED_CALL_TYPES
 from gateway.dialects.reply import Reply
 from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
@@ -66,7 +67,7 @@ class MessagesReader(ReplyReader):
         elif kind == "tool_use":
             part = reply.open(index, "call")
             part.call_id, part.name = string(block.get("id")), string(block.get("name"))
-            arguments = block.get("input") or {}
+            part.namespace, arguments = string(block.get("toolset_name")), block.get("input") or {}
             text = exact_json.dumps_text(arguments) if arguments or not streamed else ""
             reply.add(frame, part, text, (*path, "input"), encoded=True)
         elif kind in THINKING_TYPES:
@@ -74,8 +75,8 @@ class MessagesReader(ReplyReader):
             part.signed = True
             reply.sign()
             reply.add(frame, part, string(block.get("thinking")), (*path, "thinking"))
-        elif kind in ("server_tool_use", "mcp_tool_use"):
-            reply.used_hosted_tools = True
+        elif kind in HOSTED_CALL_TYPES:
+            reply.used_hosted_tools, reply.hosted_call = True, string(block.get("id"))
 
     def _read_delta(self, frame: Frame, index: int, delta: dict[str, Any]) -> None:
         reply = self.reply
@@ -97,16 +98,23 @@ class MessagesReader(ReplyReader):
             return
         # Counts are cumulative: a later one replaces the earlier.
         usage = self._usage = self._usage | {key: value for key, value in reported.items() if value is not None}
-        compactions = [each for _, each in objects(usage.get("iterations")) if each.get("type") == "compaction"]
-        billed = [usage, *compactions]
-        read = sum(count(each, "cache_read_input_tokens") for each in billed)
-        written = sum(count(each, "cache_creation_input_tokens") for each in billed)
-        self.reply.service_tier = string(usage.get("service_tier"))
-        self.reply.usage = Usage(
-            input_tokens=sum(count(each, "input_tokens") for each in billed) + read + written,
-            output_tokens=sum(count(each, "output_tokens") for each in billed),
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-            cache_write_long_tokens=sum(count(each, "cache_creation", "ephemeral_1h_input_tokens") for each in billed),
-            reasoning_tokens=count(usage, "output_tokens_details", "thinking_tokens"),
-        )
+        reply, iterations = self.reply, [each for _, each in objects(usage.get("iterations"))]
+        reply.service_tier = string(usage.get("service_tier"))
+        reply.usage = _sum_of(usage, *(each for each in iterations if each.get("type") == "compaction"))
+        advice = [each for each in iterations if each.get("type") == "advisor_message"]
+        reply.consulted = [(string(each.get("model")), _sum_of(each)) for each in advice]
+        if searches := count(usage, "server_tool_use", "web_search_requests"):
+            reply.extras["web_searches"] = searches
+
+
+def _sum_of(*billed: dict[str, Any]) -> Usage:
+    read = sum(count(each, "cache_read_input_tokens") for each in billed)
+    written = sum(count(each, "cache_creation_input_tokens") for each in billed)
+    return Usage(
+        input_tokens=sum(count(each, "input_tokens") for each in billed) + read + written,
+        output_tokens=sum(count(each, "output_tokens") for each in billed),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        cache_write_long_tokens=sum(count(each, "cache_creation", "ephemeral_1h_input_tokens") for each in billed),
+        reasoning_tokens=count(billed[0], "output_tokens_details", "thinking_tokens"),
+    )

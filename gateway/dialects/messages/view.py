@@ -1,12 +1,13 @@
 from typing import Any
 
 from gateway.dialects.blocks import THINKING_TYPES, plain_block, plain_field, read_block, read_blocks, without_markers
-from gateway.dialects.document import Path
+from gateway.dialects.document import Path, dig
 from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import Channel, Content, Role, Segment, ToolDefinition, objects, string
 from gateway.dialects.view import RequestView, ShapeError, as_definition, whole_number
 
-_CLIENT_TOOL_TYPES = ("custom", "bash", "text_editor", "computer", "memory")
+HOSTED_CALL_TYPES = ("server_tool_use", "mcp_tool_use")
+_CLIENT_TOOL_TYPES = ("custom", "bash", "text_editor", "computer", "browser", "memory")
 
 
 class MessagesView(RequestView):
@@ -28,6 +29,10 @@ class MessagesView(RequestView):
     @property
     def previous_response_id(self) -> str | None:
         return string(self.get("thread", "previous_message_id")) or None
+
+    @property
+    def service_tier(self) -> str:
+        return "fast" if self.body.get("speed") == "fast" else super().service_tier
 
     @property
     def opaque(self) -> bool:
@@ -78,12 +83,15 @@ def _plain(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_tool(segment: Segment) -> Content:
-    tool = segment.value
+    return Content(definitions=[_definition(segment.value)])
+
+
+def _definition(tool: dict[str, Any]) -> ToolDefinition:
     kind = string(tool.get("type")) or "custom"
     name, hosted = string(tool.get("name")) or kind, not kind.startswith(_CLIENT_TOOL_TYPES)
-    return Content(
-        definitions=[ToolDefinition(name, string(tool.get("description")), tool.get("input_schema"), hosted)]
-    )
+    family, is_a_set, _ = kind.partition("_toolset_")
+    members = family if is_a_set else None
+    return ToolDefinition(name, string(tool.get("description")), tool.get("input_schema"), hosted, members=members)
 
 
 def _read_system(segment: Segment) -> Content:
@@ -104,11 +112,21 @@ def _read_message(segment: Segment) -> Content:
         if kind == "tool_use":
             content.add_call(block.get("id"), block.get("name"), block.get("input"), (*path, index, "input"))
         elif kind == "tool_result":
-            first_text, inner, place = len(content.texts), block.get("content"), (*path, index, "content")
-            read_blocks(content, "tool", inner, place)
-            content.add_result(block.get("tool_use_id"), "", first_text, place, block.get("is_error") is True)
+            _read_result(content, block, (*path, index, "content"))
+        elif kind in HOSTED_CALL_TYPES:
+            content.hosted_call = string(block.get("id"))
+        elif kind == "tool_addition" and isinstance(added := dig(block, "tool", "definition"), dict):
+            content.definitions.append(_definition(added))
         elif kind in THINKING_TYPES:
             content.signed = True
         else:
             read_block(content, channel, block, (*path, index))
     return content
+
+
+def _read_result(content: Content, block: dict[str, Any], path: Path) -> None:
+    first_text, first_attachment, status = len(content.texts), content.media, block.get("status")
+    read_blocks(content, "tool", block.get("content"), path)
+    if status != "running":  # which is only a report of progress
+        failed = block.get("is_error") is True or status == "failed"
+        content.add_result(block.get("tool_use_id"), "", first_text, path, failed, first_attachment)

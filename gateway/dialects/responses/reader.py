@@ -4,9 +4,9 @@ from typing import Any
 from budgets.usage import Usage
 from gateway.dialects import exact_json
 from gateway.dialects.dialect import ReplyReader, count
-from gateway.dialects.document import Path
+from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import PartKind, Reply
-from gateway.dialects.responses.view import CALL_FIELDS, call_name, is_client_call
+from gateway.dialects.responses.view import CALL_FIELDS, call_id, call_name, call_namespace, is_client_call
 from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
 from gateway.dialects.view import RequestView
@@ -52,6 +52,8 @@ class ResponsesReader(ReplyReader):
             frame.final = kind in _LAST_EVENTS
             self._read_response(frame, response, ("response",), frame.final)
             self.reply.complete |= frame.final and self.reply.error is None
+        elif kind == "response.output_text.annotation.added":
+            self.reply.quote(frame, dig(event, "annotation", "title"), ("annotation", "title"))
         elif kind == "error" or event.get("error"):
             self._fail(event.get("error") or event)
 
@@ -74,6 +76,8 @@ class ResponsesReader(ReplyReader):
             self.reply.repeat(frame, key, kind, text, (*path, field), False, spelled)
         if done:
             self.reply.close(self.reply.find(key))
+        for index, annotation in objects(block.get("annotations")):
+            self.reply.quote(frame, annotation.get("title"), (*path, "annotations", index, "title"))
 
     def _read_item(self, frame: Frame, position: Any, item: dict[str, Any], path: Path, done: bool) -> None:
         reply, kind = self.reply, string(item.get("type"))
@@ -85,6 +89,7 @@ class ResponsesReader(ReplyReader):
         for holder in ("summary", "content"):
             for index, block in objects(item.get(holder)):
                 self._read_block(frame, (position, holder, index), block, (*path, holder, index), done)
+        reply.has_commentary |= item.get("phase") == "commentary"
         if kind == "reasoning" and not frame.final:
             reply.sign()
         elif kind.endswith("_call"):
@@ -98,8 +103,8 @@ class ResponsesReader(ReplyReader):
         if part is None or part.name not in ("", name):
             reply.close(part)
             part = reply.open(key, "call")
-        part.name, part.call_id = name, string(item.get("call_id"))
-        part.namespace, part.free_form = string(item.get("namespace")), field == "input"
+        part.name, part.call_id = name, call_id(item)
+        part.namespace, part.free_form = call_namespace(item), field == "input"
         encoded = not isinstance(value, str)
         if value and (done or not encoded):
             text = exact_json.dumps_text(value) if encoded else value
@@ -126,6 +131,13 @@ class ResponsesReader(ReplyReader):
             reply.stored_ids = [reply.id, *self._positions]
         if usage := response.get("usage"):
             reply.usage, reply.usage_is_final = _usage(usage), True
+        if reply.used_hosted_tools:
+            kinds = [dig(item, "action", "type") for item in response.get("output") or () if _is_of_the_web(item)]
+            reply.extras["web_searches"] = sum(kind in ("search", None) for kind in kinds)
+
+
+def _is_of_the_web(item: dict[str, Any]) -> bool:
+    return item.get("type") == "web_search_call"
 
 
 def _usage(usage: dict[str, Any]) -> Usage:

@@ -21,6 +21,8 @@ from gateway.dialects.view import RequestView, ShapeError, as_definition
 CALL_FIELDS = ("arguments", "input", "action", "actions", "operation")
 """Where the different kinds of call item keep what the tool is to do."""
 
+MCP_APPROVAL = "mcp_approval_request"
+
 _MESSAGE_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 _CHANNELS: dict[Role, Channel] = {"system": "system", "user": "user", "assistant": "assistant"}
 _CLIENT_TOOL_TYPES = ("function", "custom", "shell", "local_shell", "apply_patch", "computer", "computer_use_preview")
@@ -103,15 +105,33 @@ class CompactionView(ResponsesView):
 
 
 def is_client_call(item: dict[str, Any]) -> bool:
-    """Whether the client, not the provider, is to run this item."""
+    """Whether the client, not the provider, is to run this item or to say if it may run."""
     kind = string(item.get("type"))
     if kind == "tool_search_call":
         return item.get("execution") == "client"
-    return kind in ("function_call", "custom_tool_call") or (kind.endswith("_call") and "call_id" in item)
+    if kind in ("function_call", "custom_tool_call", MCP_APPROVAL):
+        return True
+    return kind.endswith("_call") and "call_id" in item and kind != "clock_call" and not _is_in_a_container(item)
+
+
+def call_id(item: dict[str, Any]) -> str:
+    return string(item.get("id" if item.get("type") == MCP_APPROVAL else "call_id"))
+
+
+def call_namespace(item: dict[str, Any]) -> str:
+    return _of_a_server(item) if item.get("type") == MCP_APPROVAL else string(item.get("namespace"))
 
 
 def call_name(item: dict[str, Any]) -> str:
     return string(item.get("name")) or string(item.get("type")).removesuffix("_call")
+
+
+def _of_a_server(holder: dict[str, Any]) -> str:
+    return f"mcp.{string(holder.get('server_label'))}"
+
+
+def _is_in_a_container(holder: dict[str, Any]) -> bool:
+    return string(dig(holder, "environment", "type")).startswith("container")
 
 
 def _is_reference(item: dict[str, Any]) -> bool:
@@ -144,8 +164,9 @@ def _definitions(tool: dict[str, Any], namespace: str = "") -> list[ToolDefiniti
     if kind in ("namespace", "additional_tools"):
         inner = name if kind == "namespace" else namespace
         return [each for _, member in objects(tool.get("tools")) for each in _definitions(member, inner)]
-    hosted = kind not in _CLIENT_TOOL_TYPES and tool.get("execution") != "client"
-    return [ToolDefinition(name, string(tool.get("description")), tool.get("parameters"), hosted, namespace)]
+    hosted = (kind not in _CLIENT_TOOL_TYPES and tool.get("execution") != "client") or _is_in_a_container(tool)
+    members = _of_a_server(tool) if kind == "mcp" else None
+    return [ToolDefinition(name, string(tool.get("description")), tool.get("parameters"), hosted, namespace, members)]
 
 
 def _read_tool(segment: Segment) -> Content:
@@ -162,7 +183,7 @@ def _read_item(segment: Segment) -> Content:
         _read_output(content, item, (*path, "output"))
     elif is_client_call(item):
         field = next((key for key in CALL_FIELDS if key in item), "arguments")
-        content.add_call(item.get("call_id"), call_name(item), item.get(field), (*path, field))
+        content.add_call(call_id(item), call_name(item), item.get(field), (*path, field))
     elif "role" in item:
         read_blocks(content, _CHANNELS[segment.role], item.get("content"), (*path, "content"))
     else:
@@ -179,8 +200,9 @@ def _read_output(content: Content, item: dict[str, Any], path: Path) -> None:
         content.add_text("tool", block.get("stderr"), (*path, index, "stderr"))
         failed |= bool(dig(block, "outcome", "exit_code"))
     if dig(output, "type") == "computer_screenshot":
-        content.media += 1
+        content.attachments.append(output)
     elif isinstance(output, dict):
         content.texts.append(Text("tool", exact_json.dumps_text(output), path, encoded=True))
     content.definitions = [each for _, tool in objects(item.get("tools")) for each in _definitions(tool)]
-    content.add_result(item.get("call_id"), item.get("name"), 0, path, failed)
+    answered = item.get("id") if item.get("type") == "local_shell_call_output" else None
+    content.add_result(item.get("call_id") or answered, item.get("name"), 0, path, failed)

@@ -25,6 +25,7 @@ class HostedTools(Stage):
     async def on_request(self, exchange: Exchange) -> None:
         rules = self._rules[exchange.caller.policy]
         for tool in exchange.request.tool_definitions:
-            if tool.hosted and (violation := rules.judge_name(tool.name)):
+            # Gemini's `google_search` is also written `googleSearch`.
+            if tool.hosted and (violation := rules.judge_name(tool.name, tool.name.replace("_", ""))):
                 advice = "The provider would run it, where no call can be held. Remove it from the request's tools."
                 exchange.refuse(Refusal("tool_denied", f"{violation.message} {advice}"))

@@ -76,7 +76,8 @@ class _Judge(Watcher):
     def _judge_answer(self, run: Run, choices: list[int]) -> None:
         exchange, claims = self._exchange, self._settings.phantom_claims
         violations, answers = [], map(self._attempt.reply.text_of, choices)
-        if claims != "off" and not run.tool_calls and not run.returned and any(map(find_claim, answers)):
+        used_tools = run.tool_calls or run.returned or self._attempt.reply.used_hosted_tools
+        if claims != "off" and not used_tools and any(map(find_claim, answers)):
             violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
         if not exchange.identity.agent and (missing := self._rules.judge_answer(run)):
             violations.append(missing)

@@ -28,6 +28,10 @@ class ToolSet:
         return sorted(advice_on(self._definitions), key=lambda each: each.code == "unbounded_schema")[:MAX_ADVICE]
 
     @cached_property
+    def namespaces_of_sets(self) -> set[str]:
+        return {tool.members for tool in self._definitions if tool.members is not None}
+
+    @cached_property
     def schemas(self) -> Schemas:
         """A call may leave its namespace out, and a preview tool's calls carry its plain name."""
         tools = self._definitions
@@ -52,11 +56,14 @@ class ToolSets:
 
     def calls(self, request: RequestView, parts: list[Part]) -> list[Call]:
         """A reply's calls, each with what the request declared for it."""
-        declared = self.of(request).schemas
+        tools = self.of(request)
+        declared = tools.schemas
         if any((part.namespace, part.name) not in declared for part in parts):
             # A message can declare more tools, as a tool search does with those that it finds.
             later = ToolSet([tool for message in request.messages for tool in message.content.definitions])
-            declared = later.schemas | declared
+            sets = tools.namespaces_of_sets | later.namespaces_of_sets
+            members = {(part.namespace, part.name): None for part in parts if part.namespace in sets}
+            declared = members | later.schemas | declared
         # The provider may hold tools that this request does not show.
         unknowable = (request.opaque and not declared) or request.body.get("prompt") is not None
         return [
