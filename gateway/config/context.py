@@ -55,7 +55,7 @@ class Context(Section):
     window: Window | None = None
     """Bounds the whole prompt."""
     sources: dict[Name, Source] = {}
-    """HTTP endpoints that are asked once a run, in parallel."""
+    """HTTP endpoints that are asked at the start of a run, in parallel."""
     source_tokens: int = Field(default=2000, ge=100)
     """The budget that the sources share."""
 

@@ -63,7 +63,7 @@ class RoutingPolicy(Section):
     thinking_header: Annotated[Literal["never", "unless_fixed", "always"], Word] = "unless_fixed"
     """When `x-tidegate-thinking` counts. `unless_fixed`: where the mode would be `keep` or `auto`."""
     classifier: str | None = None
-    """The `provider/model` that is asked for `request.complexity`, once a run, in place of the local estimate."""
+    """The `provider/model` that is asked for `request.complexity`, once a task, in place of the local estimate."""
     classifier_timeout_seconds: float = Field(default=5, gt=0)
     """After this, the local estimate is used."""
     warm_cache_seconds: float = Field(default=300, ge=0)

@@ -129,6 +129,7 @@ class Reply:
         """The JSON of each frame, kept only while the whole reply is held."""
         self.listener = listener
         self._by_key: dict[Hashable, Part] = {}
+        self._is_signed = False
         self._growing: Part | None = None
         self._unannounced: list[str] = []
 
@@ -136,6 +137,13 @@ class Reply:
     def text(self) -> str:
         """The first choice's answer, as the provider wrote it."""
         return self.text_of(0)
+
+    @property
+    def has_begun(self) -> bool:
+        """The model is at work. An empty block of text does not show that; hidden reasoning does."""
+        return (
+            self.used_hosted_tools or self._is_signed or any(part.length or part.kind != "text" for part in self.parts)
+        )
 
     def text_of(self, choice: int) -> str:
         return "".join([part.text for part in self.parts if part.kind == "text" and part.choice == choice])
@@ -203,6 +211,7 @@ class Reply:
 
     def sign(self) -> None:
         """A signature covers what came before it, so the provider must get those parts back unedited."""
+        self._is_signed = True
         for part in reversed(self.parts):
             if part.restore_upstream:
                 break

@@ -26,6 +26,8 @@ class Attempt:
     """What the provider is spoken to in. Translation changes it, with `request`."""
     request: RequestView
     """This attempt's own fork, which its stages edit freely."""
+    may_be_skipped: bool = False
+    """Its target only stands in for another, so a budget that has no room for it is no reason to end the run."""
     translator: "Translator | None" = None
     hide_usage: bool = False
     """The gateway asked for a usage chunk that the client did not."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.dialects.translation.bridges import can_carry
 from gateway.pipeline.attempt import Attempt, Reason
@@ -16,46 +16,49 @@ if TYPE_CHECKING:
 FIRST_BACKOFF_SECONDS = 0.25
 
 
+class Step(NamedTuple):
+    target: Target
+    reason: Reason
+    may_be_skipped: bool = False
+
+
 class Attempts:
     def __init__(self, services: "Services", exchange: Exchange, targets: list[Target]) -> None:
         self._health = services.upstream.health
         self._exchange = exchange
-        self._untried = list(targets)
+        self._preferred, self._untried = targets[0], list(targets)
         self._retries = 0
 
-    def first(self) -> Target:
+    def first(self) -> Step:
         if len(self._untried) == 1:
-            return self._untried.pop()
-        preferred = self._untried[0]
+            return Step(self._untried.pop(), "first")
         # With no target that can carry the request, the first one's translation says why.
-        return self._next() or preferred
+        return self._next("first") or Step(self._preferred, "first")
 
-    async def after(self, failed: Attempt) -> tuple[Target, Reason] | None:
+    async def after(self, failed: Attempt) -> Step | None:
         """Asked only while the client has seen nothing. It may wait."""
         if (wait := self._wait_to_retry(failed)) is not None:
             self._retries += 1
             await asyncio.sleep(wait)
-            return failed.target, "retry"
-        if may_work_elsewhere(failed) and (target := self._next()):
+            return Step(failed.target, "retry")
+        if may_work_elsewhere(failed) and (step := self._next("fallback")):
             self._retries = 0
             self._exchange.flag("fallback", away_from=failed.target.label)
-            return target, "fallback"
+            return step
         return None
 
-    def after_a_skip(self) -> tuple[Target, Reason] | None:
-        """The skipped attempt made no call, so it leaves the record."""
-        exchange = self._exchange
-        exchange.attempts.pop()
-        exchange.timings = [each for each in exchange.timings if each[3] != len(exchange.attempts)]
-        return (target, "fallback") if (target := self._next()) else None
+    def instead_of(self, skipped: Step) -> Step | None:
+        self._exchange.forget_the_last_attempt()
+        return self._next(skipped.reason) or (Step(self._preferred, "first") if skipped.reason == "first" else None)
 
-    def _next(self) -> Target | None:
+    def _next(self, reason: Reason) -> Step | None:
         """The first healthy target. One that is not healthy is still better than none."""
         untried, exchange = self._untried, self._exchange
         while untried:
             target = untried.pop(next((index for index, each in enumerate(untried) if self._health.admit(each)), 0))
             if exchange.dialect.name in target.provider.spoken or can_carry(exchange.dialect, exchange.request):
-                return target
+                wraps_up = not untried and exchange.policy.budgets.run.on_limit == "wrap_up"
+                return Step(target, reason, not (target is self._preferred or wraps_up or exchange.observing))
         return None
 
     def _wait_to_retry(self, failed: Attempt) -> float | None:

@@ -151,6 +151,12 @@ class Exchange:
         if len(self.findings) < MAX_FINDINGS:
             self.findings.append(Finding(name, self.stage, format_path(at)[:200], detail))
 
+    def forget_the_last_attempt(self) -> None:
+        """For one that was skipped before any call. Reports take the last attempt for the one that answered."""
+        self.attempts.pop()
+        skipped = len(self.attempts)
+        self.timings = [(name, start, seconds, of) for name, start, seconds, of in self.timings if of != skipped]
+
     def refuse(self, refusal: Refusal, at: Path = ()) -> None:
         """Raises the refusal. Under `mode: observe` it flags the code and returns."""
         if not self.observing:

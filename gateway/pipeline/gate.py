@@ -73,8 +73,8 @@ class Gate:
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)
         self.held_size += len(frame.raw) + _FRAME_SIZE
-        if frame.slots:
-            self._has_content = True
+        if not self._has_content:
+            self._has_content = any(text or part.kind != "text" for part, _, text, _, _, _ in frame.slots)
 
     def take_cleared(self) -> bytes:
         """Nothing goes before the first content, so that another attempt can still take this one's place."""

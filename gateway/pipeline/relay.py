@@ -56,7 +56,7 @@ class Relay:
     @contextlib.contextmanager
     def _limit_on_first_content(self, response: Response) -> Iterator[None]:
         def look() -> None:
-            if not self._reply.parts:
+            if not self._reply.has_begun:
                 response.time_out()
 
         patience = self._attempt.target.provider.timeouts.first_content_seconds

@@ -17,8 +17,8 @@ from gateway.dialects.dialect import Dialect
 from gateway.dialects.questions import question
 from gateway.dialects.view import RequestView
 from gateway.pipeline import order
-from gateway.pipeline.attempt import Attempt, Reason
-from gateway.pipeline.attempts import Attempts
+from gateway.pipeline.attempt import Attempt
+from gateway.pipeline.attempts import Attempts, Step
 from gateway.pipeline.delivery import deliver, deliver_failure
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.gate import Gate
@@ -97,7 +97,7 @@ class Pipeline:
         dialect, request = question(target.provider.api, target.model, instructions, text, max_tokens)
         asking, plan = exchange.stage, self._plan(exchange.caller.policy, conversational=False, has_history=False)
         try:
-            attempt, _ = await self._attempt(exchange, plan, "side", target, dialect, request)
+            attempt, _ = await self._attempt(exchange, plan, Step(target, "side"), dialect, request)
         finally:
             exchange.stage = asking
         if attempt.failure:
@@ -106,12 +106,12 @@ class Pipeline:
 
     async def _answer(self, exchange: Exchange, plan: Plan, request: RequestView) -> None:
         attempts = Attempts(self._services, exchange, exchange.targets)
-        step: tuple[Target, Reason] | None = attempts.first(), "first"
+        step: Step | None = attempts.first()
         while step:
             try:
-                attempt, relay = await self._attempt(exchange, plan, step[1], step[0], exchange.dialect, request)
+                attempt, relay = await self._attempt(exchange, plan, step, exchange.dialect, request)
             except Skipped:
-                step = attempts.after_a_skip()
+                step = attempts.instead_of(step)
                 continue
             if relay is None or attempt.failure:
                 with exchange.client:
@@ -122,21 +122,22 @@ class Pipeline:
                     await relay.gate.finish()
             except AskAgain as again:
                 exchange.edits.correct(attempt, again.messages, request)
-                step = attempt.target, "correction"
+                step = Step(attempt.target, "correction")
                 continue
             finally:
                 exchange.timings += relay.gate.timings(exchange.attempts.index(attempt))
             await self._services.memory.save(exchange, attempt)
             with exchange.client:
                 return await deliver(exchange, attempt, relay)
-        with exchange.client:
+        with exchange.client:  # No target is left. The last attempt that was not skipped has failed.
             return await deliver_failure(exchange, attempt, relay)
 
     async def _attempt(
-        self, exchange: Exchange, plan: Plan, reason: Reason, target: Target, dialect: Dialect, request: RequestView
+        self, exchange: Exchange, plan: Plan, step: Step, dialect: Dialect, request: RequestView
     ) -> tuple[Attempt, Relay | None]:
-        attempt, index, relay = Attempt(reason, target, dialect, request.fork()), len(exchange.attempts), None
-        attempt.request.set_model(target.model)
+        attempt = Attempt(step.reason, step.target, dialect, request.fork(), step.may_be_skipped)
+        index, relay = len(exchange.attempts), None
+        attempt.request.set_model(step.target.model)
         exchange.attempts.append(attempt)
         try:
             for stage in plan.attempt:

@@ -19,6 +19,7 @@ MAX_RUN_NAME = 200
 
 _ID_LENGTH = 20
 _OPENING_SECONDS = 10
+_LAST_MESSAGE = "last_message"
 
 
 class Identify(Stage):
@@ -44,9 +45,7 @@ class Identify(Stage):
     async def _place(self, exchange: Exchange) -> None:
         identity, names = exchange.identity, naming(exchange.inbound.headers)
         identity.session, identity.agent = names.session or identity.run, names.agent
-        if names.session and exchange.caller.user:  # an application may number each user's sessions from one
-            names = names._replace(session=f"{names.session} {digest_text(exchange.caller.user)}")
-        session = names.session or identity.run
+        session = identity.session
         # Coding agents make small calls of their own, for a title or a safety check, beside the run.
         aside = bool(names.session) and not names.agent and not names.turn and not exchange.request.tools
         title = aside and asks_for_a_title(exchange.request.system)
@@ -56,15 +55,19 @@ class Identify(Stage):
         aside = title or (aside and main is not None and main.called_tools)
         if session and not aside:
             exchange.scratch["session"] = sessions[0]
-        identity.conversation = digest_text(session)[:_ID_LENGTH] if session else new_id()
+        # Users may share a named run. A session's name may be just a number that each of them has.
+        owner = f"{session} {exchange.caller.user}" if names.session and exchange.caller.user else session
+        identity.conversation = digest_text(owner)[:_ID_LENGTH] if session else new_id()
         identity.branch = exchange.id[:8]
         exchange.remember(TRACE, exchange.callers_span()[0] or None)
         if found and not title:
             _continue(exchange, found)
-            identity.stands_alone = found.link == "session" and not (found.first_new or names.session)
         previous = identity.previous
+        if identity.run and not names.session:
+            is_a_scratchpad = _extends_the_last_message(exchange)
+            identity.stands_alone = bool(found and found.link == "session" and not (found.first_new or is_a_scratchpad))
         if names.session and not (identity.run or names.turn or main or previous):
-            identity.run = await self._opening_run(exchange, session)
+            identity.run = await self._opening_run(exchange, owner)
         identity.run = identity.run or _find_run(exchange, names, previous, main if names.agent or aside else None)
         if previous and previous.run == identity.run:
             identity.step, identity.starts_run = previous.step + 1, False
@@ -125,8 +128,12 @@ def _continue(exchange: Exchange, found: Found) -> None:
     exchange.recalled = found.recalled
     if found.first_new:
         exchange.new_messages = messages[found.first_new :]
-    if exchange.observing and exchange.recalled.pop(Mask.name, None) is not None:
-        identity.previous = turn._replace(edits="")  # Nothing would restore the placeholders, so none may go up.
+    # A transcript may be passed on, but not the notes and masked values behind it, except in a run that both name.
+    is_foreign = turn.is_of_another_user_than(exchange.caller.user) and turn.run != identity.run
+    # Where the policy only observes, nothing would restore the placeholders, so none may go up.
+    if is_foreign or (exchange.observing and Mask.name in exchange.recalled):
+        exchange.recalled.pop(Mask.name, None)
+        identity.previous = turn._replace(edits="")
         return
     identity.conversation = turn.conversation
     # With no edits to inherit, look-alikes each get a branch of their own for those to come.
@@ -136,11 +143,21 @@ def _continue(exchange: Exchange, found: Found) -> None:
         exchange.unseen_messages = messages[turn.length :]
 
 
+def _extends_the_last_message(exchange: Exchange) -> bool:
+    """Some agents keep no history, but write all their steps into one message."""
+    last = exchange.request.messages[-1:]
+    text = "".join(text.value for message in last if message.role == "user" for text in message.texts)
+    length, digest = exchange.recall(_LAST_MESSAGE) or (0, "")
+    exchange.remember(_LAST_MESSAGE, [len(text), digest_text(text)] if text else None)
+    return bool(0 < length < len(text) and digest_text(text[:length]) == digest)
+
+
 def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: Turn | None) -> str:
     if names.turn:
         return digest_text(f"{names.session} {names.turn}")[:_ID_LENGTH]
     # A sub-agent in the background stays in its run, although its parent may have begun another.
-    may_go_on = previous and (not parent or previous.agent == names.agent != "")
+    is_the_same_sub_agent = previous and names.agent and previous.agent == names.agent
+    may_go_on = is_the_same_sub_agent or not parent
     if previous and may_go_on and not any(map(is_from_the_user, _since_the_last_reply(exchange))):
         return previous.run
     return parent.run if parent else new_run_id()

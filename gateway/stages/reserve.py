@@ -103,7 +103,7 @@ class Reserve(Stage):
 
 
 def _skip_a_fallback(exchange: Exchange, attempt: Attempt, limit: str) -> None:
-    if attempt.reason == "fallback" and not exchange.observing:
+    if attempt.may_be_skipped:
         exchange.flag("fallback_skipped", target=attempt.target.label, limit=limit)
         raise Skipped
 

@@ -39,7 +39,7 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
         usage, attempt.estimate = reply.usage, "unpriced" if price.borrowed_from else ""
         if attempt.reason != "side":
             reservation.prompt.remember(usage)
-    elif reply.error is not None and not reply.parts:  # as for an error status: an outage must not use up budgets
+    elif reply.error is not None and not reply.has_begun:  # as for an error status: an outage must not use up budgets
         if reply.usage:
             exchange.flag("cost_unknown", model=attempt.target.label)
         return _NOTHING

@@ -15,7 +15,7 @@ from gateway.pipeline.exchange import Exchange, Link
 from gateway.state.links import Echo, Signature, digest_text, echoes, reply_signatures
 from gateway.state.ownership import owner_rows
 from gateway.state.store import Entry
-from gateway.state.turns import Names, Recalled, Turn, decode, encode, link_to, owners
+from gateway.state.turns import Names, Recalled, Turn, decode, digest_of_user, encode, link_to, owners
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -128,7 +128,7 @@ class Memory:
         self, exchange: Exchange, names: Names, echo: Echo, history: str, exact: bytes | None
     ) -> Found | None:
         scope, (turn, recalled) = _scope(exchange), decode(exact)
-        if turn and _is_open_to(exchange, turn):
+        if turn:
             is_proven = turn.is_unique or _is_own(exchange, names, turn)
             return Found(turn, "echo", echo.start, recalled, is_proven, is_exact=True)
         links = [names.by_history(history), *map(names.by_reply, echo.signatures)]
@@ -141,7 +141,7 @@ class Memory:
         options.append((decode(by_history)[0], "history"))
         options += [(turn, "echo") for _, turn in replies if _is_plausible(turn, exchange.request, echo)]
         for turn, link in options:
-            if turn and _is_open_to(exchange, turn):
+            if turn:
                 by_an_id = any(each.unique and named is turn for each, named in replies)
                 is_proven = _is_own(exchange, names, turn) or by_an_id or (turn.is_unique and turn.history == history)
                 return Found(turn, link, echo.start, await self._recalled(scope, turn), is_proven)
@@ -171,17 +171,8 @@ def _scope(exchange: Exchange) -> str:
     return f"turn:{exchange.caller.tenant}:"
 
 
-def _user(exchange: Exchange) -> str:
-    return exchange.caller.user and digest_text(exchange.caller.user)
-
-
-def _is_open_to(exchange: Exchange, turn: Turn) -> bool:
-    """A transcript may be passed on, but not the notes and masked values behind it, except in a run that both name."""
-    return not turn.user or turn.user == _user(exchange) or turn.run == exchange.identity.run
-
-
 def _is_own(exchange: Exchange, names: Names, turn: Turn) -> bool:
-    return names.of_a_session and turn.user == _user(exchange)
+    return names.of_a_session and turn.user == digest_of_user(exchange.caller.user)
 
 
 def _is_related(turn: Turn, request: RequestView) -> bool:
@@ -220,7 +211,7 @@ def _turn_of(
         has_twins=bool(called_tools or edits) and not (is_unique or opaque or identity.session),
         trail=trail[1 - TURNS_KEPT :],
         is_unique=is_unique,
-        user=_user(exchange),
+        user=digest_of_user(exchange.caller.user) or (previous.user if previous else ""),
     )
     return turn, trail[: 1 - TURNS_KEPT]
 

@@ -41,7 +41,10 @@ class Turn(NamedTuple):
     is_unique: bool = False
     """Its reply or its history holds an id that no other conversation has."""
     user: str = ""
-    """A digest of its end user, if it had one."""
+    """A digest of the last end user that its branch named, if any."""
+
+    def is_of_another_user_than(self, user: str) -> bool:
+        return bool(self.user and user) and self.user != digest_of_user(user)
 
 
 class Names(NamedTuple):
@@ -73,6 +76,10 @@ def owners(session: str, user: str) -> list[Names]:
         return [users]
     sessions = f"s{digest_text(session)}:"
     return [*(Names(each, of_a_session=True) for each in dict.fromkeys((sessions + users.prefix, sessions))), users]
+
+
+def digest_of_user(user: str) -> str:
+    return user and digest_text(user)
 
 
 def link_to(turn: Turn) -> bytes:

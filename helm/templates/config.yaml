@@ -9,16 +9,17 @@
 {{- end }}
 {{- /* Helm sorts maps, but the first provider of an API gets unrouted requests and callers' own keys. */}}
 {{- $providers := $config.providers | default dict }}
-{{- $order := .Values.providerOrder }}
+{{- $listed := .Values.providerOrder | default list }}
+{{- $order := $listed }}
 {{- range $name, $provider := $providers }}
 {{- range $other, $its := omit $providers $name }}
-{{- if and (eq (lower $provider.api) (lower $its.api)) (not (has $name $.Values.providerOrder)) }}
+{{- if and (eq (lower $provider.api) (lower $its.api)) (not (has $name $listed)) }}
 {{- fail (printf "The providers %s and %s speak one API, and Helm forgets their order. List both in providerOrder." $name $other) }}
 {{- end }}
 {{- end }}
 {{- $order = append $order $name }}
 {{- end }}
-{{- range .Values.providerOrder }}
+{{- range $listed }}
 {{- if not (hasKey $providers .) }}
 {{- fail (printf "providerOrder names %s, which is not in config.providers." .) }}
 {{- end }}

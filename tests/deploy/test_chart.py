@@ -86,6 +86,10 @@ def test_providers_keep_the_order_that_was_given():
     assert list(providers.items()) == list(PROVIDERS.items())
 
 
+def test_values_without_a_provider_order_render():
+    assert render({"config": {"providers": {"openai": PROVIDERS["openai"]}}, "providerOrder": None})
+
+
 def test_secrets_by_reference_leave_no_secret_in_the_release():
     objects = render({"secrets": {"existing": "ours", "extra": ["providers"]}, "redis": {"url": "redis://r:6379"}})
     assert not any(kind in ("Secret", "PersistentVolumeClaim") for kind, _ in objects)

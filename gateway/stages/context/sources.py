@@ -9,6 +9,7 @@ from gateway.dialects.clients import is_from_the_user
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.stages.mask import masked
+from gateway.stages.tool_policy.history import CALL_COUNT
 from gateway.stages.tool_results import as_sent
 from policies.context.sizes import BYTES_PER_TOKEN, head
 from policies.context.sources import Passage, fit_passages
@@ -24,7 +25,7 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
     """The note follows the user's message and stays there, so everything before it keeps its place in the cache."""
     identity, caller, request = exchange.identity, exchange.caller, exchange.request
     asked = next(filter(is_from_the_user, reversed(exchange.new_messages)), None)
-    if asked is None or not (identity.starts_run or identity.stands_alone) or identity.agent or exchange.observing:
+    if asked is None or not _opens_a_task(exchange) or identity.agent or exchange.observing:
         return
     query = "\n".join(as_sent(request, text) for text in asked.texts if text.channel == "user")
     question = {
@@ -56,6 +57,14 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
     if note := fit_passages(passages, settings.source_tokens):
         exchange.edits.insert_after(asked, [request.note(note)])
         exchange.details.setdefault("context", {})["source_tokens"] = len(note.encode()) // BYTES_PER_TOKEN
+
+
+def _opens_a_task(exchange: Exchange) -> bool:
+    """In a named run a guardrail may come first. Once tools are at work, a call that stands alone is their helper."""
+    identity, previous = exchange.identity, exchange.identity.previous
+    if not (previous and identity.stands_alone):
+        return identity.starts_run
+    return previous.is_of_another_user_than(exchange.caller.user) or not exchange.recall(CALL_COUNT)
 
 
 async def _fetch(source: Source, question: dict[str, Any]) -> tuple[str, str]:

@@ -19,7 +19,9 @@ from policies.tools.results import reads_as_error
 MAX_KEPT_TURNS = 200
 """How far back values are grounded in a history that the provider holds."""
 
-_CALL_COUNT, _KEPT_TURNS = "tool_call_count", "grounding_turns"
+CALL_COUNT = "tool_call_count"
+"""Remembered once a run's model has called a tool."""
+_KEPT_TURNS = "grounding_turns"
 
 Source = tuple[str, str | None]
 """A user's text, or a tool's result with the arguments of its call."""
@@ -42,7 +44,7 @@ class History:
     def _count_tool_calls(self) -> int:
         exchange = self._exchange
         if not exchange.identity.starts_run:
-            return int(exchange.recall(_CALL_COUNT) or 0)
+            return int(exchange.recall(CALL_COUNT) or 0)
         if len(exchange.new_messages) == 1 and exchange.new_messages[0].role == "user":  # the usual start
             return 0
         return sum(len(message.results) for message in self.new_in_run)
@@ -75,7 +77,7 @@ class History:
     def carry_on(self, reply: Reply, grounding: bool) -> None:
         """Leaves for the next step what its request may not show."""
         exchange = self._exchange
-        exchange.remember(_CALL_COUNT, self.tool_calls + len(reply.calls) or None)
+        exchange.remember(CALL_COUNT, self.tool_calls + len(reply.calls) or None)
         self.results.expect(reply)
         if grounding and reply.stored_ids:
             arguments = {call.call_id: call.final_text for call in reply.calls}

@@ -82,6 +82,35 @@ def test_a_batch_under_one_run_freezes_no_other_customers_id(shared_gateway, pro
         assert name in provider.last.system and other not in provider.last.prompt
 
 
+@pytest.mark.parametrize("users", [(ANN, BOB, ANN), (ANN, "", "")])
+@pytest.mark.parametrize("session", [{}, {"session-id": "s", "x-codex-turn-metadata": '{"turn_id": "t"}'}])
+def test_a_run_keeps_its_budget_when_its_user_changes(gateway, provider, one_agent, users, session):
+    provider.always(lambda got: Call("look", {"page": len(got.tool_results)}))
+    agent = one_agent(gateway(policy={"budgets": {"run": {"max_iterations": 2}}}), tools=["look"])
+    for user in users:
+        agent.headers = {**session, "x-tidegate-user": user}
+        step = agent.send_results("More.") if agent.steps else agent.ask("Look")
+    assert step.code == "iteration_limit"
+
+
+def test_a_stored_response_restores_nothing_for_another_user(gateway, provider, one_agent):
+    served = gateway(policy={"pii": {"mask": True}})
+    ann, bob = (one_agent(served, dialect="responses", headers={"x-tidegate-user": name}) for name in (ANN, BOB))
+    stored = ann.ask("maria.keller@posteo.de").events[0]["id"]
+    provider.always(provider.last.user_texts[0])
+    question = {"model": ann.model, "input": "Which address?", "previous_response_id": stored}
+    assert ["maria" in each.post(question).text for each in (bob, ann)] == [False, True]
+
+
+def test_neither_a_tools_helper_nor_a_growing_message_asks_for_notes(with_notes, provider, one_agent):
+    served = with_notes("run")
+    provider.script(Call("look"))
+    for run, texts in (("tools", ["Research", "Summarise page 1", "Summarise page 2"]), ("pad", ["Q.", "Q. Seen: 1"])):
+        for text in texts:
+            one_agent(served, tools=["look"], headers={"x-tidegate-run": run}).ask(text)
+            assert ("Notes on" in provider.last.prompt) == (text == texts[0])
+
+
 def test_a_guardrail_that_opens_each_run_leaves_the_chat_whole(with_notes, provider, one_agent):
     served = with_notes("run")
     chat = one_agent(served, system="You help.")

@@ -1,3 +1,4 @@
+import json
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +84,34 @@ def test_a_fallback_that_the_budget_does_not_admit_is_skipped(gateway, provider,
     assert (failed.status, failed.raw) == (503, provider.requests[0].sent)
     assert (answered_by(answered), answered.flags) == ("openai/cheap-2", {"fallback", "fallback_skipped"})
     assert "dear" not in [request.model for request in provider.requests]
+
+
+def test_it_is_skipped_too_while_the_first_target_rests(gateway, provider, new_provider, one_agent):
+    provider.always(Failure(503))
+    providers = {"main": deployment(provider, breaker={"failures": 1}), "spare": deployment(new_provider())}
+    prices = {"cheap": RATES, "dear": {"input": 10**5, "output": 10**5}}
+    policy = {"routes": [{"to": ["main/cheap", "spare/dear", "spare/cheap"]}], "budgets": {"run": {"max_usd": 0.1}}}
+    gw = gateway({"providers": providers, "prices": prices}, policy=policy)
+    assert [answered_by(one_agent(gw).ask(f"Hi {number}")) for number in range(3)] == ["spare/cheap"] * 3
+    assert len(provider.requests) == 1
+
+
+def test_the_last_fallback_may_wrap_up(with_spare, provider, one_agent):
+    provider.always(Failure(503))
+    gw = with_spare(policy={"budgets": {"run": {"max_usd": 0.01, "on_limit": "wrap_up"}}})
+    step = one_agent(gw, max_tokens=100).ask("Hi")
+    assert (answered_by(step), "wrap_up" in step.flags) == ("spare/dear", True)
+
+
+@pytest.mark.parametrize("then", ["hangs", "fails"])
+def test_an_empty_block_of_text_is_no_content(with_spare, provider, one_agent, then):
+    events = [{"type": "message_start", "message": {"usage": {"input_tokens": 10**6}}}]
+    events += [{"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}]
+    events += [{"type": "error", "error": {"type": "overloaded_error"}}] * (then == "fails")
+    provider.script(Raw([*(f"data: {json.dumps(each)}\n\n".encode() for each in events), Gate()]))
+    gw = with_spare("anthropic", timeouts={"first_content_seconds": 0.3})
+    step = one_agent(gw, dialect="messages", stream=True).ask("Hi")
+    assert (answered_by(step), "cost_unknown" in step.flags) == ("spare/dear", then == "fails")
 
 
 @pytest.mark.parametrize("stream", [True])
