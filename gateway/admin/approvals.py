@@ -51,7 +51,7 @@ async def approve(
 async def deny(
     approval_id: str, approver: Approver, services: Gateway, decision: Decision | None = None
 ) -> dict[str, Any]:
-    """Refuses the call. 409 if it is no longer pending."""
+    """Refuses the call, even an approved one that is not yet released. Otherwise 409 if it is no longer pending."""
     return await _decide(services, approver, approval_id, False, decision)
 
 

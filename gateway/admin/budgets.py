@@ -81,9 +81,10 @@ async def grant(
 
 @router.post("/runs/{run:path}/stop")
 async def stop_run(admin: Admin, services: Gateway, run: str, key: str | None = None) -> dict[str, Any]:
-    """Refuses every further step of a run. A call in flight ends as usual."""
+    """Refuses every further step of a run. A call in flight ends as usual, unless it awaits approval."""
     account = await _find(services, "run", run, key)
     await services.accounting.ledger.stop_run(account)
+    await services.approvals.withdraw_all(name_parts(account)[1], run)
     await admin.record("run.stop", run, key=name_parts(account)[1])
     return await _read(services, account)
 

@@ -1,5 +1,6 @@
-"""Erases what the gateway keeps of a conversation or an end user: edit records, and steps in the journal."""
+"""Erases what the gateway keeps of a conversation or an end user: edit records, steps, and a user's approvals."""
 
+import hashlib
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
@@ -40,5 +41,7 @@ async def erase_user(
         edit_records=await edit_store.erase_user(services.store, user, key),
         steps=await services.telemetry.journal.erase(key, user=user),
     )
-    await admin.record("user.erase", user, key=key, **erased.model_dump())
+    await services.approvals.erase_user(user, key)
+    # The audit record never expires, and the name may be an address.
+    await admin.record("user.erase", hashlib.sha256(user.encode()).hexdigest(), key=key, **erased.model_dump())
     return erased

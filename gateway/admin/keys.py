@@ -152,10 +152,11 @@ async def rotate_key(name: str, admin: Admin, services: Gateway, rotation: Rotat
 
 @router.post("/{name}/revoke")
 async def revoke_key(name: str, admin: Admin, services: Gateway) -> KeyReport:
-    """For good. Calls in flight finish."""
+    """For good. Calls in flight finish, unless they await approval."""
     report = await _change(
         services, name, lambda record: {"revoked_at": record.revoked_at or time.time()}, even_if_revoked=True
     )
+    await services.approvals.withdraw_all(name)
     await admin.record("key.revoke", name)
     return report
 

@@ -15,6 +15,8 @@ from gateway.journal.shapes import Explanation, RunPage
 
 router = APIRouter(tags=["runs"])
 
+_WHICH_RUNS = "A run appears when its first step has ended; `tidegate runs` lists those that are kept."
+
 
 async def _journal(_: Viewer, gateway: Gateway) -> Journal:
     await gateway.telemetry.catch_up()
@@ -64,7 +66,7 @@ async def explain_run(
     """A run's steps, and its cost and time by cause. `key` is needed only if several keys have a run of this name."""
     found = await journal.steps.of_runs({run})
     if not (keys := sorted(owner for owner, _ in found if key in (None, owner))):
-        raise HTTPException(404, f"The journal has no run `{run[:200]}`. `tidegate runs` lists those that it keeps.")
+        raise HTTPException(404, f"The journal has no run `{run[:200]}`. {_WHICH_RUNS}")
     if len(keys) > 1:
         advice = f"Give one as `key`, or with `--key`: {', '.join(keys[:20])}."
         raise HTTPException(409, f"Several keys have a run of this name. {advice}")

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from budgets.storage.errors import StateUnavailable
-from gateway.approvals.records import Approval, Question
+from gateway.approvals.records import Approval, Question, Status
 from gateway.state.store import Entry
 
 if TYPE_CHECKING:
@@ -21,7 +21,9 @@ KEPT_SECONDS = 24 * 3600
 COLLECTION_SECONDS = 3600
 """How long a decision waits for the retry of a client that has left."""
 MAX_LISTED = 100_000
+ROW_PREFIX = "approval:"
 
+_A_READ = 50
 _ALL, _PENDING = "approvals", "approvals:pending"
 
 
@@ -75,7 +77,8 @@ class Approvals:
 
     async def decide(self, approval_id: str, approve: bool, by: str, reason: str) -> Approval:
         def decided(approval: Approval) -> Approval:
-            if approval.status != "pending":
+            takes_it_back = not approve and approval.status == "approved" and approval.is_open
+            if approval.status != "pending" and not takes_it_back:
                 raise NotPending(approval)
             now = time.time()
             approval = replace(approval, decided_by=by, decided_at=now, reason=reason)
@@ -100,11 +103,11 @@ class Approvals:
                 await self._announce("expired", approval, f"Nobody decided on {approval.id}, so the call was denied.")
         return current
 
-    async def collect(self, approval_id: str) -> bool:
-        """Uses the decision up. Of several requests that wait for it, one alone is told True."""
+    async def collect(self, approval_id: str, status: Status) -> bool:
+        """Uses the decision up, if it still stands. Of several requests that wait for it, one alone is told True."""
 
         def collected(approval: Approval) -> Approval:
-            if approval.collected:
+            if approval.collected or approval.status != status:
                 raise NotPending(approval)
             return replace(approval, collected=True)
 
@@ -119,10 +122,39 @@ class Approvals:
                 approval_id, lambda each: replace(each, decision="withdrawn") if each.status == "pending" else each
             )
 
+    async def withdraw_all(self, key: str, run: str | None = None) -> None:
+        """Those of a key, or of one of its runs, that could still release a call."""
+
+        def withdrawn(approval: Approval) -> Approval:
+            return (
+                replace(approval, decision="withdrawn")
+                if approval.is_open and approval.status != "denied"
+                else approval
+            )
+
+        async for approval in self._all():
+            if approval.is_open and approval.question.key == key and run in (None, approval.question.run):
+                with contextlib.suppress(UnknownApproval):
+                    await self._change(approval.id, withdrawn)
+
+    async def erase_user(self, user: str, key: str | None) -> None:
+        async for approval in self._all():
+            if approval.question.user == user and key in (None, approval.question.key):
+                await self._store.delete(_key(approval.id))
+
+    async def _all(self) -> AsyncIterator[Approval]:
+        ids = [entry.member for entry in await self._store.entries(_ALL)]
+        for start in range(0, len(ids), _A_READ):
+            for approval in filter(None, await self._find_many(ids[start : start + _A_READ])):
+                yield approval
+            await asyncio.sleep(0)
+
     async def _announce(self, event: str, approval: Approval, message: str) -> None:
         """Without the arguments: they are for the holders of an admin token."""
         data = {name: value for name, value in approval.describe().items() if name != "arguments"}
-        await self._webhooks.send(f"approval.{event}", {"message": message, **data}, once=approval.id)
+        await self._webhooks.send(
+            f"approval.{event}", {"message": message, **data}, once=f"{approval.id} {approval.status}"
+        )
 
     async def _change(self, approval_id: str, change: Callable[[Approval], Approval]) -> Approval:
         while True:
@@ -146,7 +178,7 @@ class Approvals:
 
 
 def _key(approval_id: str) -> str:
-    return f"approval:{approval_id}"
+    return ROW_PREFIX + approval_id
 
 
 def _lifetime(approval: Approval) -> float:

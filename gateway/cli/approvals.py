@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 import textwrap
 from typing import Any
 
@@ -37,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(answer, indent=2))
     elif action == "list":
         _print_list(answer)
+        if not (answer or arguments.config or arguments.url):
+            print("That is the default state store; for a gateway with its own, pass its --config.", file=sys.stderr)
     else:
         _print_one(answer)
     return 0

@@ -53,7 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
         # Only the secret goes to standard output, so that a script can capture it.
         print(answer["secret"])
         note = f"This is the secret of `{answer['name']}`. It is not shown again."
-        if answer["overlap_until"]:
+        if answer["status"] != "active":
+            note += f" The key is {answer['status']}, so no secret works for now."
+        elif answer["overlap_until"]:
             note += f" The old one works until {_minute(answer['overlap_until'])} UTC."
         if not (arguments.config or arguments.url):
             note += " It is in the default state store; for a gateway with a `state` of its own, pass its --config."

@@ -39,6 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.action == "export":
         if (database := sqlite_path(config.state_url)) and not database.exists():
             raise CommandError(f"there is no state at {database}; give the gateway's --config")
+        in_use = [*config.origin.files, *([database, Path(f"{database}-wal")] if database else [])]
+        if Path(arguments.file).resolve() in [each.resolve() for each in in_use]:
+            raise CommandError(f"{arguments.file} is the gateway's own database or config; export to another file")
         with _output(arguments.file) as output:
             counts = asyncio.run(_export(config, output))
         print(f"Exported {_summary(counts)}.", file=sys.stderr)

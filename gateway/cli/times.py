@@ -9,7 +9,7 @@ _DURATION = re.compile(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])")
 
 
 def duration(text: str) -> timedelta:
-    if text.strip() == "0":
+    if text.strip().lower() in ("0", "now"):
         return timedelta()
     if not (found := _DURATION.fullmatch(text.strip().lower())):
         raise ArgumentTypeError(f"{text!r} is not a duration such as 90s, 15m, 12h, 30d or 2w")

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 from gateway.journal.records import PREFIX
 from gateway.state.store import Entry, Store, name_bytes
 
-_BLOCKS = f"{PREFIX}index"
+BLOCKS = f"{PREFIX}index"
 _RECORD = np.dtype([("run", "<u8"), ("page", "<f8")])
 _FULL_BYTES = 500 * _RECORD.itemsize
 _BLOCKS_A_READ = 50
@@ -53,7 +53,7 @@ class IndexBlocks:
             self._name, self._block = secrets.token_hex(8), b""
         block = self._block + np.array([(_hash(run), page) for run in runs], _RECORD).tobytes()
         self._newest = max(self._newest, page)
-        await self._store.add(_BLOCKS, Entry(self._name, self._newest, block))
+        await self._store.add(BLOCKS, Entry(self._name, self._newest, block))
         self._block = block
 
     async def read(self) -> Index:
@@ -61,14 +61,14 @@ class IndexBlocks:
         blocks: dict[str, bytes] = {}
         low, limit = 0.0, _BLOCKS_A_READ
         while True:
-            entries = await self._store.entries(_BLOCKS, low=low, limit=limit)
+            entries = await self._store.entries(BLOCKS, low=low, limit=limit)
             blocks.update((entry.member, entry.value) for entry in entries)
             if len(entries) < limit:
                 return Index(np.frombuffer(b"".join(blocks.values()), _RECORD))
             low, limit = entries[-1].score, limit * 2 if entries[-1].score == low else limit
 
     async def trim(self, below: float) -> None:
-        await self._store.trim(_BLOCKS, below=below)
+        await self._store.trim(BLOCKS, below=below)
 
 
 def _hash(run: str) -> int:

@@ -17,6 +17,8 @@ from pydantic import BaseModel
 
 from budgets.ledger import Ledger
 from budgets.storage.errors import StateFormatError
+from gateway.approvals.desk import ROW_PREFIX as APPROVAL
+from gateway.journal.index import BLOCKS
 from gateway.keys.directory import announce_change
 from gateway.keys.records import RECORDS, KeyRecord
 from gateway.state.store import Entry, Page, Row, Store
@@ -83,7 +85,12 @@ def read_items(lines: Iterable[bytes]) -> Iterator[Item]:
 async def restore_items(store: Store, ledger: Ledger, items: Iterator[Item]) -> None:
     """Replaces what the items name, and leaves the rest."""
     while batch := list(islice(items, _BATCH)):
-        await store.put_many([item for item in batch if isinstance(item, Row) and _is_live(item)])
+        rows = [item for item in batch if isinstance(item, Row) and _is_live(item)]
+        await store.put_many([row for row in rows if not row.key.startswith(APPROVAL)])
+        # An approval that is there may since have been used, or taken back.
+        await asyncio.gather(
+            *(store.swap(row.key, None, row.value, row.ttl) for row in rows if row.key.startswith(APPROVAL))
+        )
         await ledger.restore([item.fields for item in batch if isinstance(item, LedgerRecord)])
         for item in batch:
             if isinstance(item, Page) and _is_live(item):
@@ -99,9 +106,9 @@ def tally(counts: Counter[str], item: Item) -> None:
 
 
 async def _restore_page(store: Store, page: Page) -> None:
-    if page.collection == RECORDS:
-        # A key that is there stays as it is: an old export must not undo a revocation or a rotation.
-        await asyncio.gather(*(store.swap_entry(RECORDS, None, entry) for entry in page.entries))
+    if page.collection in (RECORDS, BLOCKS):
+        # What is there stays: an old export must not undo a key's revocation, nor shorten the journal's index.
+        await asyncio.gather(*(store.swap_entry(page.collection, None, entry) for entry in page.entries))
     else:
         await store.add(page.collection, *page.entries, ttl=page.ttl)
 

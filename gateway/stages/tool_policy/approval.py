@@ -5,7 +5,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from gateway.approvals.records import Approval, Question
-from gateway.dialects.clients import is_from_the_user
+from gateway.dialects.clients import since_the_user_spoke
 from gateway.dialects.reply import Part
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
@@ -28,17 +28,23 @@ async def await_approval(services: "Services", exchange: Exchange, held: dict[Pa
     desk, waiting = services.approvals, _fingerprints(exchange, list(held))
     while waiting:
         asked = [await _ask(services, exchange, call, held[call], waiting[call]) for call in waiting]
-        if any(approval.status == "pending" for approval in asked):
-            await exchange.client.keep_alive()
-            async with services.accounting.clock_stopped(exchange):
-                asked = await desk.wait(asked)
+        try:
+            if any(approval.status == "pending" for approval in asked):
+                await exchange.client.keep_alive()
+                async with services.accounting.clock_stopped(exchange):
+                    asked = await desk.wait(asked)
+        finally:  # Reports tell a wait from the gateway's own time by this flag, also if the client has left.
+            for approval in asked:
+                exchange.flag("approval", id=approval.id, status=approval.status, by=approval.decided_by)
         outcomes = dict(zip(waiting, asked, strict=True))
-        for approval in asked:
-            exchange.flag("approval", id=approval.id, status=approval.status, by=approval.decided_by)
         if any(approval.status != "approved" for approval in asked):
             return await _turn_down(services, exchange, outcomes)
         # Another request with the same call may have used an approval up. Then this one needs its own.
-        waiting = {call: waiting[call] for call, approval in outcomes.items() if not await desk.collect(approval.id)}
+        waiting = {
+            call: waiting[call]
+            for call, approval in outcomes.items()
+            if not await desk.collect(approval.id, "approved")
+        }
     return {}
 
 
@@ -56,26 +62,30 @@ async def _turn_down(services: "Services", exchange: Exchange, outcomes: dict[Pa
         if approval.status == "pending":
             await services.approvals.withdraw(approval.id)
         elif approval.status == "denied":
-            await services.approvals.collect(approval.id)
+            await services.approvals.collect(approval.id, "denied")
             reason = f": {approval.reason}" if approval.reason else ""
             stop = "" if reason.endswith((".", "!", "?")) else "."
             denials[call] = f"A person denied the call to {quoted(call.name)} ({approval.id}){reason}{stop}"
     if denials:
         return denials
-    silent = next(approval for approval in outcomes.values() if approval.status in ("expired", "withdrawn"))
+    ended = next(approval for approval in outcomes.values() if approval.status in ("expired", "withdrawn"))
+    timeout = exchange.policy.tools.approval_timeout_seconds
+    cause = (
+        f"Nobody approved {ended.id} within {timeout:g} s" if ended.status == "expired" else f"{ended.id} was withdrawn"
+    )
     raise Refusal(
         "tool_denied",
-        f"{' '.join(silent.question.rules)} Nobody approved {silent.id} within "
-        f"{exchange.policy.tools.approval_timeout_seconds:g} s, so no call was passed on. "
+        f"{' '.join(ended.question.rules)} {cause}, so no call was passed on. "
         "Send the request again, and decide with `tidegate approvals`.",
     )
 
 
 def _fingerprints(exchange: Exchange, calls: list[Part]) -> dict[Part, str]:
-    """A retry has a new run and new call ids, but the same task. Another customer's equal call has another task."""
+    """A retry has a new run and new call ids, but the same history up to the user's last words, which may be "yes"."""
     request, caller = exchange.request, exchange.caller
-    task = next((each.digest.hex() for each in reversed(request.messages) if is_from_the_user(each)), "")
-    scope = [caller.tenant, caller.user, task, request.previous_response_id, request.stored_conversation]
+    task = request.prompt.history_name(len(request.messages) - len(since_the_user_spoke(request.messages)) + 1)
+    scope = [caller.tenant, caller.user, exchange.identity.session, task]
+    scope += [request.previous_response_id or "", request.stored_conversation or ""]
     seen: Counter[str] = Counter()
     fingerprints = {}
     for call in calls:

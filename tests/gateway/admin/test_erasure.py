@@ -1,3 +1,4 @@
+import hashlib
 from urllib.parse import quote
 
 import pytest
@@ -51,7 +52,7 @@ def test_an_end_user_is_erased_under_one_key_or_all(started, clients, query, exp
     assert erased == {"edit_records": sum(expected), "steps": sum(expected)}
     assert lost(clients) == expected
     (entry,) = started.admin("GET", "/admin/audit").json()
-    assert (entry["action"], entry["target"]) == ("user.erase", KIM)
+    assert (entry["action"], entry["target"]) == ("user.erase", hashlib.sha256(KIM.encode()).hexdigest())
 
 
 def test_erasure_needs_an_admin_and_a_name(started, clients):

@@ -103,3 +103,8 @@ def test_a_key_made_without_a_config_says_where_it_went(tmp_path, monkeypatch, c
     monkeypatch.setenv("TIDEGATE_DATA_DIR", str(tmp_path))
     assert main(["keys", "create", "stray"]) == 0
     assert "default state store" in capsys.readouterr().err
+
+
+def test_rotating_an_expired_key_says_that_it_stays_expired(gw, keys):
+    keys("create", "lapsed"), keys("expire", "lapsed", "now")
+    assert "is expired" in tidegate("keys", "rotate", "lapsed", "--config", gw.config_path).stderr

@@ -118,3 +118,9 @@ def test_a_failed_export_keeps_the_last_backup(empty, command, tmp_path):
         command(empty, "export", file, status=1)
     assert "existing directory" in command(empty, "export", tmp_path / "missing" / "backup", status=1)
     assert file.read_text() == "the last one" and sorted(tmp_path.iterdir()) == [file, empty]
+
+
+def test_an_export_does_not_overwrite_the_database_or_the_config(gateway, command):
+    served = gateway(CONFIG)
+    for path in (served.data_dir / "tidegate.db", served.config_path):
+        assert "export to another file" in command(served.config_path, "export", path, status=1)

@@ -158,9 +158,9 @@ def test_roles_decide_who_may_approve_and_the_record_says_who_did(desk, provider
     assert desk.admin("GET", f"/admin/approvals/{held['id']}", token=VIC).status_code == 200
     assert [decide(desk, held, token=token).status_code for token in ("sk-caller", VIC)] == [401, 403]
     assert decide(desk, held, reason="x" * 1001).status_code == 422
-    assert [decide(desk, held, verb, reason="Fine.").status_code for verb in ("approve", "deny")] == [200, 409]
+    assert [decide(desk, held, reason="Fine.").status_code for _ in range(2)] == [200, 409]
     assert decide(desk, {"id": "ap_0"}).status_code == 404
-    assert step.result().calls
+    assert step.result().calls and decide(desk, held, "deny").status_code == 409
     [entry] = desk.admin("GET", f"/admin/audit?target={held['id']}").json()
     assert (entry["actor"], entry["action"], entry["detail"]["reason"]) == ("ann", "approval.approve", "Fine.")
 
@@ -199,3 +199,66 @@ def test_the_command_lists_shows_and_decides(desk, provider, one_agent, backgrou
     assert "Not today. No call" in message and "Do not send the request again" in message
     status, error = tidegate("approve", held["id"])
     assert status == 1 and "no longer pending" in error
+
+
+def left_behind(served, client, *texts):
+    """The approval of a client that has hung up."""
+    *earlier, last = texts
+    for text in earlier:
+        client.ask(text)
+    with client.open(client.body(last)):
+        return pending(served)[0]
+
+
+@pytest.mark.parametrize("differing", ["history", "run"])
+def test_another_conversations_yes_does_not_collect_an_approval(gateway, provider, one_agent, background, differing):
+    served = gateway(config())
+    provider.always(lambda got: LARGE if got.user_texts[-1] == "Yes" else "Shall I?")
+    ann, bob = (
+        one_agent(served, tools=TOOLS, stream=True, headers={"x-tidegate-run": name} if differing == "run" else {})
+        for name in ("ann", "bob")
+    )
+    decide(served, left_behind(served, ann, "Refund order 1", "Yes"))
+    bob.ask("Refund order 1" if differing == "run" else "Refund order 2")
+    step = background(bob.ask, "Yes")
+    decide(served, *pending(served), "deny")
+    assert step.result().code == "tool_denied"
+
+
+def test_an_approval_can_be_taken_back_until_it_is_released(gateway, provider, one_agent):
+    served = gateway(config())
+    provider.always(LARGE)
+    held = left_behind(served, one_agent(served, tools=TOOLS, stream=True), "Refund me.")
+    assert [decide(served, held, verb).status_code for verb in ("approve", "deny", "approve")] == [200, 200, 409]
+    assert one_agent(served, tools=TOOLS).ask("Refund me.").code == "tool_denied"
+    eventually(lambda: served.metric("tidegate_findings_total", finding="approval") == 2)
+
+
+@pytest.mark.parametrize(
+    ("method", "path"), [("POST", "runs/job/stop"), ("POST", "keys/bot/revoke"), ("DELETE", "users/kim")]
+)
+def test_a_stop_a_revocation_and_an_erasure_end_a_hold(gateway, provider, one_agent, background, method, path):
+    served = gateway(config(settings={"keys": {"bot": {"secret": "sk-caller"}}}))
+    provider.always(LARGE)
+    client = one_agent(served, tools=TOOLS, headers={"x-tidegate-run": "job", "x-tidegate-user": "kim"})
+    step = background(client.ask, "Refund me.")
+    [held] = pending(served)
+    assert served.admin(method, f"/admin/{path}").is_success
+    assert "was withdrawn" in step.result().refusal.message
+    assert decide(served, held).status_code == (404 if method == "DELETE" else 409)
+
+
+def test_a_restore_neither_revives_an_approval_nor_hides_later_runs(gateway, provider, one_agent, tmp_path):
+    served = gateway(config())
+    provider.always(LARGE)
+    held = left_behind(served, one_agent(served, tools=TOOLS, stream=True), "Refund me.")
+    decide(served, held)
+    eventually(lambda: served.admin("GET", "/admin/runs").json()["runs"])
+    place = [str(tmp_path / "backup.jsonl"), "--config", str(served.config_path)]
+    assert main(["state", "export", *place]) == 0
+    later = one_agent(served, tools=TOOLS).ask("Refund me.")
+    served.stop()
+    assert main(["state", "restore", "--force", *place]) == 0
+    served.start()
+    assert served.admin("GET", f"/admin/approvals/{held['id']}").json()["released"]
+    assert served.admin("GET", f"/admin/runs/{later.run}").is_success
