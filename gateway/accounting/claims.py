@@ -27,7 +27,7 @@ def claim_for(exchange: Exchange, attempt: Attempt, price: Price, prompt: Prompt
         likely_input_tokens=min(prompt.likely, input_tokens),
         input_rate=_dearest_input_rate(attempt, rates) if has_dollar_limit(accounts) else rates.input,
         likely_input_rate=rates.input,
-        output_rate=rates.output + price.output_surcharge,
+        output_rate=rates.output + (price.output_surcharge if price.surcharges and request.may_get_media else 0),
         max_output=min(most * choices, _MOST_OUTPUT),
         min_output=min(min(most, OUTPUT_FLOOR + request.thinking_budget) * choices, _MOST_OUTPUT),
         model=f"{attempt.target.name}/{attempt.target.model}",

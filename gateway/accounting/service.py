@@ -4,11 +4,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, NamedTuple
 
 from budgets.ledger import Account, Ledger, SqliteLedger, run_account
+from budgets.ledger.accounts import STOP_REASONS
 from budgets.prices import PriceBook, Seller, price_table
 from budgets.rates import Price
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.alerts import BudgetAlerts
-from gateway.accounting.wording import Stop
+from gateway.accounting.wording import ADMIN_STOP, Stop
 from gateway.config.budgets import ModelPrice
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
@@ -66,6 +67,12 @@ class Accounting:
     async def run_spend(self, exchange: Exchange) -> int:
         """In nano-dollars; zero while the store is down."""
         return (await self._run_account(exchange)).get("usd", 0)
+
+    async def refuse_if_stopped(self, exchange: Exchange) -> None:
+        """For an admin's stop that came after the step was admitted."""
+        run = await self._run_account(exchange)
+        if STOP_REASONS[run.get("stopped", 0)] == ADMIN_STOP.reason:
+            raise ADMIN_STOP.refusal(run)
 
     def clock_stopped(self, exchange: Exchange) -> AbstractAsyncContextManager[None]:
         """Time spent inside does not count towards the run's `max_seconds`."""

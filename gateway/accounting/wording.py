@@ -58,6 +58,9 @@ class Stop(NamedTuple):
         )
 
 
+ADMIN_STOP = Stop("admin", "an admin ended it")
+
+
 def loop_stop(repeat: Repeat, allowed: int, setting: str) -> Stop:
     outcome = "error" if repeat.failed else "result"
     what = f"the same `{_name(repeat.tool)}` call got the same {outcome}" if repeat.tool else "the same answer came"
@@ -71,9 +74,7 @@ def run_stop(denial: Denial) -> Stop | None:
     limit, allowed, used, setting = denial.limit, int(denial.allowed), int(denial.used), _SETTINGS.get(denial.limit, "")
     if limit == "stopped":
         reason = STOP_REASONS[used]
-        return Stop(
-            reason, "an admin ended it" if reason == "admin" else "it reached a limit and has had its last step"
-        )
+        return ADMIN_STOP if reason == "admin" else Stop(reason, "it reached a limit and has had its last step")
     if limit == "repeats":
         return loop_stop(Repeat(used), allowed, setting)
     if limit.startswith("count:"):

@@ -41,7 +41,8 @@ def read_block(content: Content, channel: Channel, block: dict[str, Any], path: 
 
 def _read_labels(content: Content, holder: dict[str, Any], path: Path) -> None:
     for key in ("title", "context", "source", "url"):
-        content.add_text("tool", holder.get(key), (*path, key))
+        if isinstance(label := holder.get(key), str):
+            content.texts.append(Text("tool", label, (*path, key), is_label=True))
 
 
 def without_markers(value: dict[str, Any]) -> dict[str, Any]:

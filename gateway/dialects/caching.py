@@ -104,7 +104,7 @@ class MarkedCaching(Caching):
 def _marker_in(value: Any) -> Any:
     if not isinstance(value, dict):
         return None
-    blocks = value.get("content")
+    blocks = value.get("content") or dig(value, "source", "content")
     inner = map(_marker_in, reversed(blocks)) if isinstance(blocks, list) else ()
     return value.get("cache_control") or next(filter(None, inner), None)
 

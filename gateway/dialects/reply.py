@@ -107,7 +107,7 @@ class Reply:
     def __init__(self, listener: Listener | None = None) -> None:
         self.parts: list[Part] = []
         self.calls: list[Part] = []
-        self.id = self.model = self.finish_reason = self.service_tier = ""
+        self.id = self.model = self.finish_reason = self.service_tier = self.speed = ""
         self.usage: Usage | None = None
         self.usage_is_final = False
         """False where a stream broke off after an early, partial count."""

@@ -47,6 +47,8 @@ class Text:
     path: Path
     encoded: bool = False
     """The request holds a JSON value at `path`, and `value` is its serialisation."""
+    is_label: bool = False
+    """A title or an address beside the content."""
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +74,10 @@ class Result:
     """Never empty: a result without content has one empty text, which can be rewritten."""
     is_error: bool = False
     attachments: Sequence[Any] = ()
+    is_final: bool = True
+    """False for a report of progress."""
+    is_of_another_kind: bool = False
+    """It has no text because it is something else, such as an approval or a tool that was found."""
 
     @property
     def text(self) -> str:
@@ -103,6 +109,10 @@ class Content:
     signed: bool = False
     hosted_call: str = ""
     """The id of the last call that the provider ran itself."""
+    ends_an_earlier_call: bool = False
+    """It holds the result of such a call from an earlier message."""
+    compacts: bool = False
+    """It holds the provider's summary of all that went before."""
 
     @property
     def media(self) -> int:
@@ -121,12 +131,13 @@ class Content:
 
     def add_result(
         self, call_id: Any, name: Any, first_text: int, path: Path, is_error: bool = False, first_attachment: int = 0
-    ) -> None:
+    ) -> Result:
         """Makes a result of the texts and attachments from these on."""
         if len(self.texts) == first_text:
             self.texts.append(Text("tool", "", path))
         texts, attachments = self.texts[first_text:], self.attachments[first_attachment:]
         self.results.append(Result(string(call_id), string(name), texts, is_error, attachments))
+        return self.results[-1]
 
 
 class Segment:

@@ -118,6 +118,15 @@ class RequestView(ABC):
         return ""
 
     @property
+    def is_paused(self) -> bool:
+        """The history ends in a turn that the provider broke off while its own tools ran. That is no prefill."""
+        return any(message.content.hosted_call for message in self.messages[-1:])
+
+    @property
+    def may_get_media(self) -> bool:
+        return False
+
+    @property
     def service_tier(self) -> str:
         return string(self.body.get("service_tier"))
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 Reason = Literal["first", "retry", "fallback", "correction", "side"]
 """A `correction` is one that a reply stage asked for; `side` is a stage's own model call."""
 
+Standing = Literal["preferred", "stand_in", "last_stand_in"]
+"""A budget that has no room for a target which only stands in for another is no reason to end the run."""
+
 
 @dataclass(slots=True, eq=False)
 class Attempt:
@@ -26,8 +29,7 @@ class Attempt:
     """What the provider is spoken to in. Translation changes it, with `request`."""
     request: RequestView
     """This attempt's own fork, which its stages edit freely."""
-    may_be_skipped: bool = False
-    """Its target only stands in for another, so a budget that has no room for it is no reason to end the run."""
+    standing: Standing = "preferred"
     translator: "Translator | None" = None
     hide_usage: bool = False
     """The gateway asked for a usage chunk that the client did not."""

@@ -5,7 +5,7 @@ import random
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.dialects.translation.bridges import can_carry
-from gateway.pipeline.attempt import Attempt, Reason
+from gateway.pipeline.attempt import Attempt, Reason, Standing
 from gateway.pipeline.exchange import Exchange
 from gateway.upstream.failures import may_pass, may_work_elsewhere, retry_after
 from gateway.upstream.target import Target
@@ -19,7 +19,7 @@ FIRST_BACKOFF_SECONDS = 0.25
 class Step(NamedTuple):
     target: Target
     reason: Reason
-    may_be_skipped: bool = False
+    standing: Standing = "preferred"
 
 
 class Attempts:
@@ -57,8 +57,8 @@ class Attempts:
         while untried:
             target = untried.pop(next((index for index, each in enumerate(untried) if self._health.admit(each)), 0))
             if exchange.dialect.name in target.provider.spoken or can_carry(exchange.dialect, exchange.request):
-                wraps_up = not untried and exchange.policy.budgets.run.on_limit == "wrap_up"
-                return Step(target, reason, not (target is self._preferred or wraps_up or exchange.observing))
+                stand_in: Standing = "stand_in" if untried else "last_stand_in"
+                return Step(target, reason, "preferred" if target is self._preferred else stand_in)
         return None
 
     def _wait_to_retry(self, failed: Attempt) -> float | None:

@@ -135,7 +135,7 @@ class Pipeline:
     async def _attempt(
         self, exchange: Exchange, plan: Plan, step: Step, dialect: Dialect, request: RequestView
     ) -> tuple[Attempt, Relay | None]:
-        attempt = Attempt(step.reason, step.target, dialect, request.fork(), step.may_be_skipped)
+        attempt = Attempt(step.reason, step.target, dialect, request.fork(), step.standing)
         index, relay = len(exchange.attempts), None
         attempt.request.set_model(step.target.model)
         exchange.attempts.append(attempt)

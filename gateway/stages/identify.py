@@ -38,14 +38,16 @@ class Identify(Stage):
         record = EditRecord(self.services, caller.tenant, caller.user, identity.conversation)
         exchange.edits = Edits(exchange, record)
         if identity.previous and identity.previous.edits:
-            await self._replay(exchange, record, identity.previous.edits)
+            await self._replay(exchange, record, identity.previous)
         if any(each.api_key and each.api == exchange.dialect.api for each in self.config.providers.values()):
             await self._check_ownership(exchange)
 
     async def _place(self, exchange: Exchange) -> None:
         identity, names = exchange.identity, naming(exchange.inbound.headers)
         identity.session, identity.agent = names.session or identity.run, names.agent
-        session = identity.session
+        # Users may share a named run. A session's name may be just a number that each of them has.
+        user = exchange.caller.user
+        session = f"{names.session} {user}" if names.session and user else identity.session
         # Coding agents make small calls of their own, for a title or a safety check, beside the run.
         aside = bool(names.session) and not names.agent and not names.turn and not exchange.request.tools
         title = aside and asks_for_a_title(exchange.request.system)
@@ -55,19 +57,19 @@ class Identify(Stage):
         aside = title or (aside and main is not None and main.called_tools)
         if session and not aside:
             exchange.scratch["session"] = sessions[0]
-        # Users may share a named run. A session's name may be just a number that each of them has.
-        owner = f"{session} {exchange.caller.user}" if names.session and exchange.caller.user else session
-        identity.conversation = digest_text(owner)[:_ID_LENGTH] if session else new_id()
+        identity.conversation = digest_text(session)[:_ID_LENGTH] if session else new_id()
         identity.branch = exchange.id[:8]
         exchange.remember(TRACE, exchange.callers_span()[0] or None)
         if found and not title:
             _continue(exchange, found)
         previous = identity.previous
         if identity.run and not names.session:
-            is_a_scratchpad = _extends_the_last_message(exchange)
+            text = _last_user_text(exchange)
+            exchange.remember(_LAST_MESSAGE, [len(text), digest_text(text)] if text else None)
+            is_a_scratchpad = _extends(text, *exchange.recall(_LAST_MESSAGE) or (0, ""))
             identity.stands_alone = bool(found and found.link == "session" and not (found.first_new or is_a_scratchpad))
         if names.session and not (identity.run or names.turn or main or previous):
-            identity.run = await self._opening_run(exchange, owner)
+            identity.run = await self._opening_run(exchange, session)
         identity.run = identity.run or _find_run(exchange, names, previous, main if names.agent or aside else None)
         if previous and previous.run == identity.run:
             identity.step, identity.starts_run = previous.step + 1, False
@@ -95,11 +97,11 @@ class Identify(Stage):
             return None, []
         return found, latest
 
-    async def _replay(self, exchange: Exchange, record: EditRecord, generation: str) -> None:
+    async def _replay(self, exchange: Exchange, record: EditRecord, previous: Turn) -> None:
         with contextlib.suppress(StateUnavailable):
             await record.load()
-        exchange.edits.replay(exchange.new_messages)
-        if record.generation != generation:
+        exchange.edits.replay(exchange.new_messages, previous.layer)
+        if record.generation != previous.edits:
             exchange.flag("edit_record_lost")
             # What was withheld or masked is back in the clear, so the guards must see it again.
             exchange.unseen_messages = exchange.request.messages
@@ -128,10 +130,8 @@ def _continue(exchange: Exchange, found: Found) -> None:
     exchange.recalled = found.recalled
     if found.first_new:
         exchange.new_messages = messages[found.first_new :]
-    # A transcript may be passed on, but not the notes and masked values behind it, except in a run that both name.
-    is_foreign = turn.is_of_another_user_than(exchange.caller.user) and turn.run != identity.run
     # Where the policy only observes, nothing would restore the placeholders, so none may go up.
-    if is_foreign or (exchange.observing and Mask.name in exchange.recalled):
+    if _is_foreign(exchange, turn) or (exchange.observing and Mask.name in exchange.recalled):
         exchange.recalled.pop(Mask.name, None)
         identity.previous = turn._replace(edits="")
         return
@@ -143,13 +143,22 @@ def _continue(exchange: Exchange, found: Found) -> None:
         exchange.unseen_messages = messages[turn.length :]
 
 
-def _extends_the_last_message(exchange: Exchange) -> bool:
-    """Some agents keep no history, but write all their steps into one message."""
+def _is_foreign(exchange: Exchange, turn: Turn) -> bool:
+    """A transcript may be passed on, but not the notes and masked values behind it, except in a run that both name."""
+    user = exchange.caller.user
+    if turn.run == exchange.identity.run or not turn.is_of_another_user_than(user):
+        return False
+    return bool(user) or any(map(is_from_the_user, exchange.new_messages))  # some name the user only when they speak
+
+
+def _last_user_text(exchange: Exchange) -> str:
     last = exchange.request.messages[-1:]
-    text = "".join(text.value for message in last if message.role == "user" for text in message.texts)
-    length, digest = exchange.recall(_LAST_MESSAGE) or (0, "")
-    exchange.remember(_LAST_MESSAGE, [len(text), digest_text(text)] if text else None)
-    return bool(0 < length < len(text) and digest_text(text[:length]) == digest)
+    return "".join(text.value for message in last if message.role == "user" for text in message.texts)
+
+
+def _extends(text: str, earlier_length: int, earlier_digest: str) -> bool:
+    """Some agents keep no history, but write all their steps into one message."""
+    return 0 < earlier_length < len(text) and digest_text(text[:earlier_length]) == earlier_digest
 
 
 def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: Turn | None) -> str:

@@ -78,10 +78,10 @@ class _Contract(Watcher):
             self._refuse("; ".join(problems))
 
     def _problems(self, choice: int) -> list[str]:
-        reply, messages = self._attempt.reply, self._exchange.request.messages
+        reply, messages, paused = self._attempt.reply, self._exchange.request.messages, self._exchange.request.is_paused
         parts = [part for part in reply.parts if part.kind == "text" and part.choice == choice]
         parts = parts[-1:] if reply.used_hosted_tools or reply.has_commentary else parts  # It talks while it works.
-        prefill = messages[-1].texts if messages and messages[-1].role == "assistant" else []
+        prefill = messages[-1].texts if messages and messages[-1].role == "assistant" and not paused else []
         opening = "".join(text.value for text in prefill)
         # Masked values are put back and found ones redacted, so either side of those edits may be the valid one.
         problems = check_answer(opening + "".join(self._answers.get(part, part.text) for part in parts), self._schemas)

@@ -91,7 +91,8 @@ class Reserve(Stage):
     ) -> None:
         """Refuses, unless the policy only observes or the run may wrap up."""
         accounting, claim, admission = self.services.accounting, reservation.claim, reservation.admission
-        if denial.limit in SIZED_LIMITS:
+        wraps_up = run_stop(denial) and exchange.policy.budgets.run.on_limit == "wrap_up"
+        if denial.limit in SIZED_LIMITS and not (wraps_up and attempt.standing == "last_stand_in"):
             _skip_a_fallback(exchange, attempt, denial.limit)
         attempt.details[self.name] = {"limit": denial.limit, "scope": denial.account.partition(":")[0]}
         if stop := run_stop(denial):
@@ -103,7 +104,7 @@ class Reserve(Stage):
 
 
 def _skip_a_fallback(exchange: Exchange, attempt: Attempt, limit: str) -> None:
-    if attempt.may_be_skipped:
+    if attempt.standing != "preferred" and not exchange.observing:
         exchange.flag("fallback_skipped", target=attempt.target.label, limit=limit)
         raise Skipped
 

@@ -2,11 +2,15 @@
 
 Request stages record edits here, against the client's own segments; `apply` then makes the request that attempts start
 from. Edits to new messages are never replayed, but made afresh, so a client's retry cannot double them.
+
+A rebuild of the history changes messages that earlier turns share. It goes into a layer, which only later turns of its
+own line see, so a client that steps back finds the history as it was.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from gateway.dialects.reply import Reply
@@ -22,7 +26,7 @@ if TYPE_CHECKING:
 MAX_PAST_SYSTEM_BLOCKS = 8
 """A system prompt with a timestamp is a new one on every turn, and the edits of each would pile up."""
 
-_TEXTS, _AFTER, _DROPPED, _ORIGINAL, _STASH, _SYSTEM = "tadosy"
+_TEXTS, _AFTER, _DROPPED, _ORIGINAL, _STASH, _SYSTEM, _LAYER = "tadosyl"
 
 
 class Edits:
@@ -36,6 +40,10 @@ class Edits:
         self._changed: dict[Text, str] = {}
         """With what the client wrote."""
         self._notes: list[str] = []
+        self._id = exchange.id
+        self.layer = ""
+        """The name of the topmost layer, if any."""
+        self._layered: dict[str, Any] = {}
 
     def replace(self, segment: Segment, text: Text, value: str) -> None:
         """Rewrites one of a message's or system block's texts, or a call's input. Later stages see the new value."""
@@ -46,24 +54,24 @@ class Edits:
         """Adds messages in the client's dialect, such as `request.note(text)`."""
         if self._enforcing:
             key = _AFTER + self._anchor(segment)
-            self._record.set(key, [*self._record.get(key, ()), *messages])
+            self._set(key, [*self._get(key, ()), *messages])
 
     def drop(self, segments: Iterable[Segment]) -> None:
         """Leaves messages out, with what was inserted after them so far. A replacement is inserted afterwards."""
         for segment in segments if self._enforcing else ():
-            self._record.set(_DROPPED + self._anchor(segment), True)
+            self._set_in_a_layer(_DROPPED + self._anchor(segment), True)
             self.clear_after(segment)
 
     def clear_after(self, segment: Segment) -> None:
         """Takes back what was inserted after a message."""
         if self._enforcing:
-            self._record.set(_AFTER + self._anchor(segment), None)
+            self._set_in_a_layer(_AFTER + self._anchor(segment), [])
 
     def is_dropped(self, segment: Segment) -> bool:
-        return bool(self._record) and self._record.get(_DROPPED + self._anchor(segment), False)
+        return bool(self._record) and self._get(_DROPPED + self._anchor(segment), False)
 
     def inserted_after(self, segment: Segment) -> list[Any]:
-        return self._record.get(_AFTER + self._anchor(segment), []) if self._record else []
+        return self._get(_AFTER + self._anchor(segment), []) if self._record else []
 
     def note(self, text: str, attempt: "Attempt") -> None:
         """For attempt stages: ends this attempt's history with a user message. Call it on every attempt."""
@@ -84,10 +92,15 @@ class Edits:
         if self._enforcing:
             self._record.set(_STASH + name, value)
 
-    def replay(self, new_messages: list[Segment]) -> None:
+    def replay(self, new_messages: list[Segment], layer: str) -> None:
         record = self._record
         if not record:
             return
+        self.layer = layer
+        while stored := record.get(_LAYER + layer):
+            layer, entries = stored
+            for key, value in entries.items():
+                self._layered.setdefault(key, value)
         for segment in new_messages:
             for kind in (_TEXTS, _AFTER, _DROPPED):
                 record.set(kind + self._anchor(segment), None)
@@ -127,6 +140,18 @@ class Edits:
             text.value = written
         for loan in self._request.loans.values():
             loan.is_returned = True
+
+    def _get(self, key: str, default: Any) -> Any:
+        return self._layered[key] if key in self._layered else self._record.get(key, default)
+
+    def _set(self, key: str, value: Any) -> None:
+        (self._set_in_a_layer if key in self._layered else self._record.set)(key, value)
+
+    def _set_in_a_layer(self, key: str, value: Any) -> None:
+        if self.layer != self._id:
+            self._record.set(_LAYER + self._id, [self.layer, {}])
+            self.layer = self._id
+        self._record.get(_LAYER + self._id)[1][key] = self._layered[key] = value
 
     def _end_with(self, attempt: "Attempt", messages: list[Any]) -> list[Any]:
         notes = attempt.scratch.get("notes", [])
@@ -208,4 +233,5 @@ def _cut_like(shown: list[Text], original: str, replacements: list[tuple[int, in
 
 
 def _texts(segment: Segment) -> list[Text]:
-    return segment.texts + [call.input for call in segment.calls]
+    """Edits are stored by the place in this list."""
+    return sorted(segment.texts + [call.input for call in segment.calls], key=attrgetter("is_label"))

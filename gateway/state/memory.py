@@ -49,7 +49,7 @@ class Memory:
         """The turn that this request continues, and the latest turn under each session name."""
         store, request, scope = self._services.store, exchange.request, _scope(exchange)
         keys = [scope + "s" + digest_text(session) for session in sessions]
-        if previous_id := request.previous_response_id or request.stored_conversation or request.continuation:
+        if previous_id := request.previous_response_id or request.stored_conversation or _plain(request.continuation):
             *rows, row = await store.get_many([*keys, scope + "p" + digest_text(previous_id)])
             turn, first_new = decode(row)[0], len(request.messages) if request.continuation else 0
             found = turn and Found(turn, "response", first_new, await self._recalled(scope, turn), is_proven=True)
@@ -103,7 +103,7 @@ class Memory:
         if reply.stored_ids:
             links.append("p" + digest_text(request.stored_conversation or reply.id))
         if reply.continuation:
-            links.append("p" + digest_text(reply.continuation))
+            links.append("p" + digest_text(_plain(reply.continuation)))
         if session := exchange.scratch.get("session"):
             links.append("s" + digest_text(session))
         if not (identity.previous or reply.calls or edits or identity.session or reply.stored_ids):
@@ -171,6 +171,11 @@ def _scope(exchange: Exchange) -> str:
     return f"turn:{exchange.caller.tenant}:"
 
 
+def _plain(token: str) -> str:
+    """Google's SDK decodes a token, and sends it back in base64's other alphabet."""
+    return token.replace("-", "+").replace("_", "/").rstrip("=")
+
+
 def _is_own(exchange: Exchange, names: Names, turn: Turn) -> bool:
     return names.of_a_session and turn.user == digest_of_user(exchange.caller.user)
 
@@ -211,6 +216,7 @@ def _turn_of(
         has_twins=bool(called_tools or edits) and not (is_unique or opaque or identity.session),
         trail=trail[1 - TURNS_KEPT :],
         is_unique=is_unique,
+        layer=exchange.edits.layer,
         user=digest_of_user(exchange.caller.user) or (previous.user if previous else ""),
     )
     return turn, trail[: 1 - TURNS_KEPT]

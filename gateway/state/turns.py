@@ -42,9 +42,11 @@ class Turn(NamedTuple):
     """Its reply or its history holds an id that no other conversation has."""
     user: str = ""
     """A digest of the last end user that its branch named, if any."""
+    layer: str = ""
+    """The topmost layer of its edits."""
 
     def is_of_another_user_than(self, user: str) -> bool:
-        return bool(self.user and user) and self.user != digest_of_user(user)
+        return self.user not in ("", digest_of_user(user))
 
 
 class Names(NamedTuple):

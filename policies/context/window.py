@@ -8,18 +8,24 @@ class Entry(NamedTuple):
     author: Literal["system", "user", "assistant", "tool"]
     """`tool` for any message that carries a result, whatever role the API gives it."""
     tokens: int
+    has_users_words: bool = False
+    """They may also stand beside a result."""
+    is_a_summary: bool = False
+    """The provider's, of history that the request no longer holds."""
 
 
 def plan_rebuild(history: Sequence[Entry], target_tokens: int) -> list[int]:
     """The positions to drop, oldest first, to come down to the target or as near to it as can be.
 
     A model's turn and the results that answer it stay or go together. These always stay: system messages, what the
-    user opened with, the user's latest message, and the last step.
+    user opened with, the user's latest words, the latest summary, and the last step.
     """
     groups = _groups(history)
     users = [group for group in groups if history[group[0]].author == "user"]
     steps = [group for group in groups if history[group[0]].author == "assistant"]
     kept = [*users[:1], *users[-1:], *groups[-1:], *(step for step in steps[-1:] if not users or step > users[-1])]
+    kept += [group for group in groups if any(history[position].has_users_words for position in group)][-1:]
+    kept += [group for group in groups if any(history[position].is_a_summary for position in group)][-1:]
     excess = sum(entry.tokens for entry in history) - target_tokens
     dropped: list[int] = []
     for group in groups:

@@ -82,9 +82,9 @@ def test_a_paused_turn_goes_on_in_its_run_and_as_the_provider_wrote_it(under, pr
 
 def test_a_continuation_stays_in_its_run_and_is_not_judged_as_a_whole_answer(under, provider):
     send = under("gemini", {"output": {"schema": {"type": "object"}}})
-    provider.script(candidate({"text": '{"a":'}, finishReason="CONTINUATION", continuationToken="AAAA"))
+    provider.script(candidate({"text": '{"a":'}, finishReason="CONTINUATION", continuationToken="A+A/AA=="))
     provider.script(candidate({"text": "1}"}))
-    first, second = send(), send(continuationToken="AAAA")
+    first, second = send(), send(continuationToken="A-A_AA==")
     assert (second.status, second.run) == (200, first.run)
 
 
@@ -109,6 +109,8 @@ def test_fast_mode_has_its_own_price(under, provider):
     send, usage = under("messages", model="claude-opus-4-8"), Usage(input_tokens=1000, output_tokens=100)
     listed = calc_price(usage, "claude-opus-4-8", provider_id="anthropic", price_context={"speed": "fast"})
     assert cost_header(send()) < cost_header(send(speed="fast")) == listed.total_price
+    provider.always(message(speed="standard"))
+    assert cost_header(send(speed="fast")) == cost_header(send())
 
 
 def test_an_image_has_its_own_price(under, provider):
@@ -136,6 +138,7 @@ def added(tool):
         ("gemini", "googleSearch", {"tools": [{"google_search": {}}]}),
         ("responses", "shell", {"tools": [CONTAINER_SHELL]}),
         ("messages", "web_search", added(SEARCH)),
+        ("messages", "browser", {"tools": [{"type": "browser_toolset_20260801"}]}),
     ],
 )
 def test_a_denied_tool_that_the_provider_would_run_is_never_sent(under, provider, dialect, denied, fields):
@@ -250,3 +253,55 @@ def test_an_input_that_was_a_string_comes_back_as_a_message(under):
     send = under("responses")
     answer = send(input="Go").events[0]["output"]
     assert send(input=[GO, *answer, GO]).prefix == "append"
+
+
+def test_the_end_of_a_paused_turn_is_judged_as_its_answer(under, provider):
+    paused = [text("Let me search."), {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}]
+    provider.script(message(text('{"said": "I have checked your account."}')))
+    send = under("messages", {"output": {"schema": {"type": "object"}}, "tools": {"phantom_claims": "deny"}})
+    assert send(messages=[GO, {"role": "assistant", "content": paused}]).status == 200
+
+
+def test_reports_of_progress_can_loop(under):
+    history = [GO, *answered(use("build"), "Waiting.", status="running") * 4]
+    assert under("messages", {"budgets": {"run": {"max_repeats": 3}}})(messages=history).code == "loop_detected"
+
+
+TRIMMING = {"context": {"trim": {"max_tokens": 200}}}
+LONG_ADDRESS = {"type": "search_result", "source": "https://example.com/" + "a/" * 900, "content": [text("Hi")]}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fields"),
+    [
+        ("messages", {"messages": [GO, *answered(use("find"), [{"type": "tool_reference", "tool_name": "look"}])]}),
+        ("messages", {"messages": [GO, *answered(use("find"), [LONG_ADDRESS])]}),
+        ("responses", {"input": [GO, {"type": "mcp_approval_response", "approve": True}]}),
+        ("responses", {"input": [GO, {"type": "tool_search_output", "tools": []}]}),
+    ],
+)
+def test_trimming_leaves_what_is_no_prose(under, provider, dialect, fields):
+    assert under(dialect, TRIMMING)(**fields).sent == provider.last.body
+
+
+def test_a_result_in_many_blocks_is_trimmed(under, provider):
+    step = under("messages", TRIMMING)(messages=[GO, *answered(use("read"), [text("tide " * 60)] * 50)])
+    assert ("result_trimmed" in step.flags, provider.last.prompt.count("tide")) == (True, 120)
+
+
+def test_thinking_between_texts_goes_back_to_its_place_through_chat(gateway, provider, one_agent):
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "S"}
+    blocks = [thinking, text("First."), thinking, text("Second.")]
+    provider.script(message(*blocks))
+    agent = one_agent(gateway(policy={"routes": [{"to": ["anthropic/claude-sonnet-4-5"]}]}))
+    answer = agent.ask("Go").events[0]["choices"][0]["message"]
+    agent.post({"model": agent.model, "messages": [GO, answer, GO]})
+    assert provider.last.history[1]["content"] == blocks
+
+
+def test_a_thinking_level_keeps_the_clients_recovery_from_broken_signatures(under, provider):
+    binding = {"prefix_mismatch_behavior": "drop_block"}
+    under("messages", {"thinking": "low"}, model="claude-sonnet-5-6")(
+        thinking={"type": "adaptive", "block_binding": binding}
+    )
+    assert provider.last.json["thinking"]["block_binding"] == binding

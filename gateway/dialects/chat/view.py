@@ -40,6 +40,10 @@ class ChatView(RequestView):
             self.set(("max_tokens",), tokens)
 
     @property
+    def may_get_media(self) -> bool:
+        return "audio" in self.body or "modalities" in self.body
+
+    @property
     def choices(self) -> int:
         return whole_number(self.body.get("n")) or 1
 

@@ -57,6 +57,10 @@ class GeminiView(RequestView):
         return string(self.get(*self.locate("continuationToken")))
 
     @property
+    def may_get_media(self) -> bool:
+        return True  # an image model draws without being told to
+
+    @property
     def service_tier(self) -> str:
         return string(self.get(*self.locate("serviceTier"))).lower()
 

@@ -99,7 +99,7 @@ class MessagesReader(ReplyReader):
         # Counts are cumulative: a later one replaces the earlier.
         usage = self._usage = self._usage | {key: value for key, value in reported.items() if value is not None}
         reply, iterations = self.reply, [each for _, each in objects(usage.get("iterations"))]
-        reply.service_tier = string(usage.get("service_tier"))
+        reply.service_tier, reply.speed = string(usage.get("service_tier")), string(usage.get("speed"))
         reply.usage = _sum_of(usage, *(each for each in iterations if each.get("type") == "compaction"))
         advice = [each for each in iterations if each.get("type") == "advisor_message"]
         reply.consulted = [(string(each.get("model")), _sum_of(each)) for each in advice]

@@ -115,6 +115,10 @@ def _read_message(segment: Segment) -> Content:
             _read_result(content, block, (*path, index, "content"))
         elif kind in HOSTED_CALL_TYPES:
             content.hosted_call = string(block.get("id"))
+        elif string(kind).endswith("_tool_result"):
+            content.ends_an_earlier_call |= not content.hosted_call
+        elif kind == "compaction":
+            content.compacts = True
         elif kind == "tool_addition" and isinstance(added := dig(block, "tool", "definition"), dict):
             content.definitions.append(_definition(added))
         elif kind in THINKING_TYPES:
@@ -127,6 +131,6 @@ def _read_message(segment: Segment) -> Content:
 def _read_result(content: Content, block: dict[str, Any], path: Path) -> None:
     first_text, first_attachment, status = len(content.texts), content.media, block.get("status")
     read_blocks(content, "tool", block.get("content"), path)
-    if status != "running":  # which is only a report of progress
-        failed = block.get("is_error") is True or status == "failed"
-        content.add_result(block.get("tool_use_id"), "", first_text, path, failed, first_attachment)
+    has_text, failed = len(content.texts) > first_text, block.get("is_error") is True or status == "failed"
+    result = content.add_result(block.get("tool_use_id"), "", first_text, path, failed, first_attachment)
+    result.is_final, result.is_of_another_kind = status != "running", bool(block.get("content")) and not has_text

@@ -137,7 +137,7 @@ class ResponsesReader(ReplyReader):
 
 
 def _is_of_the_web(item: dict[str, Any]) -> bool:
-    return item.get("type") == "web_search_call"
+    return item.get("type") == "web_search_call" and item.get("status") != "failed"
 
 
 def _usage(usage: dict[str, Any]) -> Usage:

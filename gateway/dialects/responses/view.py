@@ -187,7 +187,7 @@ def _read_item(segment: Segment) -> Content:
     elif "role" in item:
         read_blocks(content, _CHANNELS[segment.role], item.get("content"), (*path, "content"))
     else:
-        content.signed = bool(item.get("encrypted_content"))
+        content.signed, content.compacts = bool(item.get("encrypted_content")), item.get("type") == "compaction"
     return content
 
 
@@ -205,4 +205,5 @@ def _read_output(content: Content, item: dict[str, Any], path: Path) -> None:
         content.texts.append(Text("tool", exact_json.dumps_text(output), path, encoded=True))
     content.definitions = [each for _, tool in objects(item.get("tools")) for each in _definitions(tool)]
     answered = item.get("id") if item.get("type") == "local_shell_call_output" else None
-    content.add_result(item.get("call_id") or answered, item.get("name"), 0, path, failed)
+    result = content.add_result(item.get("call_id") or answered, item.get("name"), 0, path, failed)
+    result.is_of_another_kind = item.get("type") in ("mcp_approval_response", "tool_search_output")

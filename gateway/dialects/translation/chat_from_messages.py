@@ -1,6 +1,7 @@
 """A Messages reply as a Chat reply."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from gateway.dialects import exact_json, sse
@@ -12,7 +13,7 @@ from gateway.dialects.segments import string
 from gateway.dialects.sse import Frame
 from gateway.dialects.translation import errors
 from gateway.dialects.translation.base import Translator
-from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT
+from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT, TEXT_BEFORE
 
 _FINISH_REASONS = {
     "tool_use": "tool_calls",
@@ -30,7 +31,7 @@ class ChatFromMessages(Translator):
         self._calls: dict[int, int] = {}
         self._without_arguments: set[int] = set()
         self._thinking: dict[int, dict[str, list[str]]] = {}
-        self._signed = 0
+        self._signed = self._written = 0
 
     def whole(self, body: Any) -> Any:
         if body.get("type") == "error":
@@ -41,7 +42,7 @@ class ChatFromMessages(Translator):
         message: dict[str, Any] = {"role": "assistant", "content": text or None, "refusal": None}
         if thoughts := [block for block in blocks if block["type"] in THINKING_TYPES]:
             message["reasoning_content"] = "".join(string(block.get("thinking")) for block in thoughts)
-            message["reasoning_details"] = [self._detail(block) for block in thoughts]
+            message["reasoning_details"] = list(self._details(blocks))
         if calls := [block for block in blocks if block["type"] == "tool_use"]:
             message["tool_calls"] = [_call(block, exact_json.dumps_text(block.get("input") or {})) for block in calls]
         finish = _FINISH_REASONS.get(body.get("stop_reason"), "stop")
@@ -99,12 +100,16 @@ class ChatFromMessages(Translator):
         if kind in THINKING_TYPES:
             self._thinking[index] = {key: [string(block.get(key))] for key in ("thinking", "signature", "data")}
             return self._chunk({"reasoning_content": block["thinking"]}) if block.get("thinking") else []
-        return self._chunk({"content": block["text"]}) if block.get("text") else []
+        return self._text(block["text"]) if block.get("text") else []
+
+    def _text(self, text: str) -> list[Frame]:
+        self._written += len(text)
+        return self._chunk({"content": text})
 
     def _extend(self, index: int, delta: dict[str, Any]) -> list[Frame]:
         kind = delta.get("type")
         if kind == "text_delta":
-            return self._chunk({"content": delta["text"]})
+            return self._text(delta["text"])
         if kind == "input_json_delta" and index in self._calls and delta["partial_json"]:
             return self._arguments(index, delta["partial_json"])
         if kind == "thinking_delta":
@@ -126,10 +131,19 @@ class ChatFromMessages(Translator):
         self._without_arguments.discard(index)
         return self._chunk({"tool_calls": [{"index": self._calls[index], "function": {"arguments": text}}]})
 
+    def _details(self, blocks: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        for block in blocks:
+            if block["type"] == "text":
+                self._written += len(block["text"])
+            elif block["type"] in THINKING_TYPES:
+                yield self._detail(block)
+
     def _detail(self, block: dict[str, Any]) -> dict[str, Any]:
         """A signed block in the form that OpenRouter made common, which a client echoes to keep the reasoning."""
         detail = {"index": self._signed, "format": REASONING_FORMAT}
         self._signed += 1
+        if self._written:
+            detail[TEXT_BEFORE] = self._written
         if block.get("data"):
             return detail | {"type": "reasoning.encrypted", "data": block["data"]}
         return detail | {"type": "reasoning.text", "text": block.get("thinking"), "signature": block.get("signature")}

@@ -20,6 +20,8 @@ from gateway.dialects.translation.carrying import (
 DEFAULT_MAX_TOKENS = 16_384
 """Messages needs an output limit, and most Chat clients send none."""
 REASONING_FORMAT = "anthropic-claude-v1"
+TEXT_BEFORE = "text_before"
+"""In a signed detail: how many characters of the answer came before it. Its signature covers them."""
 
 _HANDLED = frozenset(
     {"model", "messages", "max_tokens", "max_completion_tokens", "temperature", "top_p", "top_k", "stop", "n"}
@@ -140,22 +142,28 @@ def _history(history: list[dict[str, Any]], carried: Carried) -> tuple[Blocks, B
 
 
 def _assistant(message: dict[str, Any], carried: Carried, ids: _CallIds) -> Blocks:
-    blocks = [
-        {"type": "redacted_thinking", "data": detail["data"]}
-        if detail.get("data")
-        else {"type": "thinking", "thinking": string(detail.get("text")), "signature": detail.get("signature")}
-        for _, detail in objects(message.get("reasoning_details"))
-        if detail.get("format") == REASONING_FORMAT
-    ]
-    signed = ("reasoning_content", "reasoning_details") if blocks else ()
+    details = [each for _, each in objects(message.get("reasoning_details")) if each.get("format") == REASONING_FORMAT]
+    signed = ("reasoning_content", "reasoning_details") if details else ()
     carried.drop_others(message, ("role", "content", "refusal", "tool_calls", "parsed", *signed), "messages.")
-    blocks += _blocks(message.get("content") or message.get("refusal"), carried)
+    content, blocks, start = message.get("content") or message.get("refusal"), [], 0
+    for detail in details:
+        if isinstance(content, str) and type(end := detail.get(TEXT_BEFORE)) is int and end > start:
+            blocks += _blocks(content[start:end], carried)
+            start = end
+        blocks.append(_thinking(detail))
+    blocks += _blocks(content[start:] if isinstance(content, str) else content, carried)
     for _, call in objects(message.get("tool_calls")):
         if not isinstance(function := call.get("function"), dict):
             raise Untranslatable(f"tool_calls.{call.get('type')}")
         named = {"type": "tool_use", "id": ids.of_call(call.get("id")), "name": function.get("name")}
         blocks.append(named | {"input": call_input(function.get("arguments"))})
     return blocks
+
+
+def _thinking(detail: dict[str, Any]) -> dict[str, Any]:
+    if detail.get("data"):
+        return {"type": "redacted_thinking", "data": detail["data"]}
+    return {"type": "thinking", "thinking": string(detail.get("text")), "signature": detail.get("signature")}
 
 
 def call_input(arguments: Any) -> Any:

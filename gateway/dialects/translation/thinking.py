@@ -105,8 +105,9 @@ class _Messages(ThinkingFields):
         thinking: dict[str, Any] = {"type": setting.type}
         if setting.budget:
             thinking["budget_tokens"] = setting.budget
-        if setting.type in ("enabled", "adaptive") and (display := view.get("thinking", "display")):
-            thinking["display"] = display
+        for key in ("display", "block_binding") if setting.type in ("enabled", "adaptive") else ():
+            if value := view.get("thinking", key):
+                thinking[key] = value
         _put(view, ("thinking",), setting.type and thinking)
         _put(view, ("output_config", "effort"), setting.effort)
         if view.get("output_config") == {}:

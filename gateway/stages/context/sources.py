@@ -64,7 +64,8 @@ def _opens_a_task(exchange: Exchange) -> bool:
     identity, previous = exchange.identity, exchange.identity.previous
     if not (previous and identity.stands_alone):
         return identity.starts_run
-    return previous.is_of_another_user_than(exchange.caller.user) or not exchange.recall(CALL_COUNT)
+    user = exchange.caller.user
+    return bool(user and previous.is_of_another_user_than(user)) or not exchange.recall(CALL_COUNT)
 
 
 async def _fetch(source: Source, question: dict[str, Any]) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from gateway.config.context import Window
 from gateway.dialects import exact_json
+from gateway.dialects.clients import is_from_the_user
 from gateway.dialects.echo import without_thinking
 from gateway.dialects.segments import Segment
 from gateway.pipeline.exchange import Exchange
@@ -72,7 +73,8 @@ def _entry(exchange: Exchange, message: Segment) -> Entry:
         length += message.content.media * _MEDIA_TOKENS * BYTES_PER_TOKEN
     else:
         length += message.size
-    return Entry(_AUTHORS.get(message.role, "system"), length // BYTES_PER_TOKEN)
+    author = _AUTHORS.get("result" if message.content.ends_an_earlier_call else message.role, "system")
+    return Entry(author, length // BYTES_PER_TOKEN, is_from_the_user(message), message.content.compacts)
 
 
 async def _summarise(
@@ -89,6 +91,8 @@ async def _summarise(
         try:
             summary = await services.pipeline.ask(exchange, target, _INSTRUCTIONS, transcript, window.summary_tokens)
         except (AttemptFailed, Refusal):
+            summary = ""
+        if not summary.strip():  # reasoning may have used the output up
             exchange.flag("summary_failed")
             return ""
         summaries[name] = summary
@@ -108,15 +112,12 @@ def _remove_signatures(exchange: Exchange, message: Segment) -> None:
     """Newer models refuse thinking that was signed over another history, but accept a history without it."""
     edits = exchange.edits
     own, inserted = [], edits.inserted_after(message)
-    if message.role == "assistant" and message.content.signed and not edits.is_dropped(message):
+    if message.role == "assistant" and without_thinking(message.value) and not edits.is_dropped(message):
         edited = exchange.request.fork()
         for text in (*message.texts, *(call.input for call in message.calls)):
             edited.set_text(text, text.value)
         own = [edited.get(*message.path)]
-    if any(map(without_thinking, own)):
         edits.drop([message])
-    else:
-        own = []
     if own or any(map(without_thinking, inserted)):
         unsigned = [without_thinking(each) or each for each in (*own, *inserted)]
         edits.clear_after(message)

@@ -25,6 +25,7 @@ async def await_approval(services: "Services", exchange: Exchange, held: dict[Pa
     if len(held) > MAX_HELD_CALLS or any(call.length > MAX_ARGUMENT_LENGTH for call in held):
         limits = f"{MAX_HELD_CALLS} calls of {MAX_ARGUMENT_LENGTH} characters each"
         raise Refusal("tool_denied", f"This reply needs approval for more than the limit of {limits}. Ask for less.")
+    await services.accounting.refuse_if_stopped(exchange)
     desk, waiting = services.approvals, _fingerprints(exchange, list(held))
     while waiting:
         asked = [await _ask(services, exchange, call, held[call], waiting[call]) for call in waiting]

@@ -108,4 +108,6 @@ class History:
         return sources
 
     def _succeeded(self, result: Result) -> bool:
-        return not result.is_error and not reads_as_error(as_sent(self._exchange.request, result.texts[0]))
+        if result.is_error or not result.is_final:
+            return False
+        return not reads_as_error(as_sent(self._exchange.request, result.texts[0]))

@@ -76,7 +76,9 @@ class _Judge(Watcher):
     def _judge_answer(self, run: Run, choices: list[int]) -> None:
         exchange, claims = self._exchange, self._settings.phantom_claims
         violations, answers = [], map(self._attempt.reply.text_of, choices)
-        used_tools = run.tool_calls or run.returned or self._attempt.reply.used_hosted_tools
+        used_tools = (
+            run.tool_calls or run.returned or self._attempt.reply.used_hosted_tools or exchange.request.is_paused
+        )
         if claims != "off" and not used_tools and any(map(find_claim, answers)):
             violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
         if not exchange.identity.agent and (missing := self._rules.judge_answer(run)):

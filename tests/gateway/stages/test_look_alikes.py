@@ -55,6 +55,9 @@ def test_a_transcript_that_is_passed_on_brings_no_note_along(with_notes, provide
         bob.history = ann.history[:length]
         bob.ask("Adapt it for me")
         assert BOB in provider.last.prompt and ANN not in provider.last.prompt
+    bob.headers, bob.history = {}, list(ann.history)
+    bob.ask("And for a stranger")
+    assert ANN not in provider.last.prompt
     assert ann.ask("Book it").prefix == "append"
 
 
@@ -91,6 +94,13 @@ def test_a_run_keeps_its_budget_when_its_user_changes(gateway, provider, one_age
         agent.headers = {**session, "x-tidegate-user": user}
         step = agent.send_results("More.") if agent.steps else agent.ask("Look")
     assert step.code == "iteration_limit"
+
+
+def test_users_with_one_session_name_share_no_run(gateway, provider, one_agent):
+    served = gateway()
+    provider.script(Call("look"))
+    ann, bob = ({"session-id": "1", "x-tidegate-user": name} for name in (ANN, BOB))
+    assert one_agent(served, tools=["look"], headers=ann).ask("Hi").run != one_agent(served, headers=bob).ask("Hi").run
 
 
 def test_a_stored_response_restores_nothing_for_another_user(gateway, provider, one_agent):

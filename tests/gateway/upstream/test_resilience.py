@@ -101,6 +101,8 @@ def test_the_last_fallback_may_wrap_up(with_spare, provider, one_agent):
     gw = with_spare(policy={"budgets": {"run": {"max_usd": 0.01, "on_limit": "wrap_up"}}})
     step = one_agent(gw, max_tokens=100).ask("Hi")
     assert (answered_by(step), "wrap_up" in step.flags) == ("spare/dear", True)
+    budgets = {"run": {"max_usd": 5, "on_limit": "wrap_up"}, "key": {"max_usd_per_day": 0.001}}
+    assert one_agent(with_spare(policy={"budgets": budgets}), max_tokens=100).ask("Hi").status == 503
 
 
 @pytest.mark.parametrize("then", ["hangs", "fails"])

@@ -6,6 +6,7 @@ import pytest
 from gateway.demo.provider import Call, Failure, Reasoning, Reply
 
 LIMIT, STEPS = 3000, 16
+GO = {"role": "user", "content": "Go"}
 WINDOW = {"max_tokens": LIMIT, "rebuild_to": 0.4}
 SUMMARISING = {"context": {"window": {**WINDOW, "summary_model": "openai/cheap", "summary_tokens": 100}}}
 
@@ -50,8 +51,9 @@ def test_a_cheap_model_summarises_what_leaves(shared_gateway, provider, raw_agen
     assert requests[-1].prompt.count("SUMMARY") == 1 and "Text of 1a" not in requests[-1].prompt
 
 
-def test_a_failed_summary_falls_back_to_dropping(shared_gateway, provider, one_agent):
-    steps, requests = work(one_agent(shared_gateway(policy=SUMMARISING), tools=["read"]), provider, Failure(400))
+@pytest.mark.parametrize("failure", [Failure(400), Reply(Reasoning("Hm."))])
+def test_a_failed_summary_falls_back_to_dropping(shared_gateway, provider, one_agent, failure):
+    steps, requests = work(one_agent(shared_gateway(policy=SUMMARISING), tools=["read"]), provider, failure)
     assert any("summary_failed" in step.flags for step in steps)
     assert "Text of 1a" not in requests[-1].prompt
 
@@ -78,3 +80,63 @@ def test_a_step_that_is_tried_again_pays_for_no_second_summary(shared_gateway, p
         assert len(agent.steps) < 20
     assert [agent.step().status for _ in range(2)] == [429, 429]
     assert sum(each.model == "cheap" for each in provider.requests) == 1
+
+
+def test_an_edited_message_gets_the_history_of_its_time_and_leaves_the_other_line_alone(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy={"context": {"window": WINDOW}}))
+    provider.always(lambda got: f"On {got.user_texts[-1]} " + "tide " * 300)
+    rebuilds = [turn for turn in range(16) if "window_rebuilt" in agent.ask(f"Question {turn}.").flags]
+    whole, turn = list(agent.history), rebuilds[1] - 1
+    agent.history = whole[: 2 * turn]
+    agent.ask("Edited.")
+    assert provider.last.history[:-1] == provider.requests[turn].history[:-1]
+    agent.history = whole
+    assert agent.ask("Back again.").prefix in ("append", "compacted")
+
+
+def test_a_step_that_rebuilt_is_sent_again_as_it_was(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy={"context": {"window": WINDOW}}), dialect="messages", tools=["read"])
+    steps, requests = work(agent, provider)
+    second = [index for index, step in enumerate(steps) if "window_rebuilt" in step.flags][1]
+    agent.post(steps[second].sent)
+    assert provider.last.body == requests[second].body
+
+
+def test_signatures_in_a_chat_history_are_left_out_too(gateway, provider, one_agent):
+    policy = {"context": {"window": WINDOW}, "routes": [{"to": ["anthropic/claude-sonnet-4-5"]}]}
+    agent = one_agent(gateway(policy=policy))
+    signed = [{"format": "anthropic-claude-v1", "text": "Thought.", "signature": "S"}]
+    turn = [{"role": "assistant", "content": "tide " * 300, "reasoning_details": signed}, GO]
+    for turns, kept in ((2, True), (12, False)):
+        agent.post({"model": agent.model, "messages": [GO, *turn * turns]})
+        assert ("Thought" in provider.last.prompt) == kept
+
+
+def step_of(number, *blocks, beside=()):
+    call = {"type": "tool_use", "id": f"t{number}", "name": "read", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": call["id"], "content": "tide " * 300}
+    return [{"role": "assistant", "content": [*blocks, call]}, {"role": "user", "content": [result, *beside]}]
+
+
+@pytest.mark.parametrize(
+    "early",
+    [step_of(0, beside=[{"type": "text", "text": "KEEP off"}]), step_of(0, {"type": "compaction", "content": "KEEP"})],
+    ids=["words beside a result", "compaction"],
+)
+def test_the_users_last_words_and_a_compaction_stay(shared_gateway, provider, one_agent, early):
+    agent = one_agent(shared_gateway(policy={"context": {"window": WINDOW}}), dialect="messages")
+    history = [GO, *early, *(each for number in range(1, 12) for each in step_of(number))]
+    assert "window_rebuilt" in agent.post({"model": agent.model, "messages": history}).flags
+    assert "KEEP" in provider.last.prompt
+
+
+@pytest.mark.parametrize("place", range(6, 11))
+def test_a_server_tools_result_is_not_parted_from_its_call(shared_gateway, provider, one_agent, place):
+    blocks = {
+        place: [{"type": "server_tool_use", "id": "srvtoolu_1", "name": "code_execution", "input": {}}],
+        place + 1: [{"type": "code_execution_tool_result", "tool_use_id": "srvtoolu_1"}],
+    }
+    agent = one_agent(shared_gateway(policy={"context": {"window": WINDOW}}), dialect="messages")
+    history = [GO, *(each for number in range(12) for each in step_of(number, *blocks.get(number, ())))]
+    agent.post({"model": agent.model, "messages": history})
+    assert provider.last.prompt.count("srvtoolu_1") in (0, 2)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateway.cli.main import main
-from gateway.demo.provider import Call, Reply
+from gateway.demo.provider import Call, Gate, Reply
 from tests.support.agent import tool
 from tests.support.gateways import ADMIN_TOKEN
 from tests.support.redis import RedisServer
@@ -246,6 +246,16 @@ def test_a_stop_a_revocation_and_an_erasure_end_a_hold(gateway, provider, one_ag
     assert served.admin(method, f"/admin/{path}").is_success
     assert "was withdrawn" in step.result().refusal.message
     assert decide(served, held).status_code == (404 if method == "DELETE" else 409)
+
+
+def test_a_run_that_is_stopped_while_its_model_writes_asks_for_no_approval(gateway, provider, one_agent, background):
+    served, gate = gateway(config()), Gate()
+    provider.script(Reply(gate, LARGE))
+    step = background(one_agent(served, tools=TOOLS, headers={"x-tidegate-run": "job"}).ask, "Refund me.")
+    gate.wait_for()
+    served.admin("POST", "/admin/runs/job/stop")
+    gate.open()
+    assert (step.result().code, served.admin("GET", "/admin/approvals").json()) == ("not_permitted", [])
 
 
 def test_a_restore_neither_revives_an_approval_nor_hides_later_runs(gateway, provider, one_agent, tmp_path):
