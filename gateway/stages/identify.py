@@ -44,32 +44,30 @@ class Identify(Stage):
 
     async def _place(self, exchange: Exchange) -> None:
         identity, names = exchange.identity, naming(exchange.inbound.headers)
-        identity.session, identity.agent = names.session or identity.run, names.agent
+        identity.session = session = names.session or identity.run
+        identity.agent = names.agent
         # Users may share a named run. A session's name may be just a number that each of them has.
-        user = exchange.caller.user
-        session = f"{names.session} {user}" if names.session and user else identity.session
+        user = exchange.caller.user if names.session else ""
+        owner = f"{session} {user}" if user else session
         # Coding agents make small calls of their own, for a title or a safety check, beside the run.
         aside = bool(names.session) and not names.agent and not names.turn and not exchange.request.tools
         title = aside and asks_for_a_title(exchange.request.system)
         sessions = list(dict.fromkeys((f"{session} {names.agent}", f"{session} ")))
-        found, latest = await self._look_up(exchange, sessions if session else [], aside)
+        found, latest = await self._look_up(exchange, sessions if session else [], aside, user)
         main = latest[-1] if latest else None
         aside = title or (aside and main is not None and main.called_tools)
         if session and not aside:
             exchange.scratch["session"] = sessions[0]
-        identity.conversation = digest_text(session)[:_ID_LENGTH] if session else new_id()
+        identity.conversation = digest_text(owner)[:_ID_LENGTH] if session else new_id()
         identity.branch = exchange.id[:8]
         exchange.remember(TRACE, exchange.callers_span()[0] or None)
         if found and not title:
             _continue(exchange, found)
         previous = identity.previous
         if identity.run and not names.session:
-            text = _last_user_text(exchange)
-            exchange.remember(_LAST_MESSAGE, [len(text), digest_text(text)] if text else None)
-            is_a_scratchpad = _extends(text, *exchange.recall(_LAST_MESSAGE) or (0, ""))
-            identity.stands_alone = bool(found and found.link == "session" and not (found.first_new or is_a_scratchpad))
+            _tell_tasks_apart(exchange, found)
         if names.session and not (identity.run or names.turn or main or previous):
-            identity.run = await self._opening_run(exchange, session)
+            identity.run = await self._opening_run(exchange, owner)
         identity.run = identity.run or _find_run(exchange, names, previous, main if names.agent or aside else None)
         if previous and previous.run == identity.run:
             identity.step, identity.starts_run = previous.step + 1, False
@@ -84,11 +82,13 @@ class Identify(Stage):
         return run
 
     async def _look_up(
-        self, exchange: Exchange, sessions: list[str], aside: bool
+        self, exchange: Exchange, sessions: list[str], aside: bool, user: str
     ) -> tuple[Found | None, list[Turn | None]]:
         memory = self.services.memory
         try:
             found, latest = await memory.find(exchange, sessions)
+            if user:
+                latest = [None if turn and turn.is_of_another_user_than(user) else turn for turn in latest]
             own = latest[0] if latest else None
             if found is None and own is not None and not (aside and own.called_tools):
                 found = await memory.by_session(exchange, own)
@@ -133,7 +133,7 @@ def _continue(exchange: Exchange, found: Found) -> None:
     # Where the policy only observes, nothing would restore the placeholders, so none may go up.
     if _is_foreign(exchange, turn) or (exchange.observing and Mask.name in exchange.recalled):
         exchange.recalled.pop(Mask.name, None)
-        identity.previous = turn._replace(edits="")
+        identity.previous = turn._replace(edits="", user="")
         return
     identity.conversation = turn.conversation
     # With no edits to inherit, look-alikes each get a branch of their own for those to come.
@@ -148,17 +148,18 @@ def _is_foreign(exchange: Exchange, turn: Turn) -> bool:
     user = exchange.caller.user
     if turn.run == exchange.identity.run or not turn.is_of_another_user_than(user):
         return False
-    return bool(user) or any(map(is_from_the_user, exchange.new_messages))  # some name the user only when they speak
+    # Some clients name the user only when they speak, or only before the provider holds the history.
+    return bool(user) or (not exchange.request.opaque and any(map(is_from_the_user, exchange.new_messages)))
 
 
-def _last_user_text(exchange: Exchange) -> str:
+def _tell_tasks_apart(exchange: Exchange, found: Found | None) -> None:
+    """Under a named run. An agent that keeps no history, but writes all its steps into one message, has one task."""
     last = exchange.request.messages[-1:]
-    return "".join(text.value for message in last if message.role == "user" for text in message.texts)
-
-
-def _extends(text: str, earlier_length: int, earlier_digest: str) -> bool:
-    """Some agents keep no history, but write all their steps into one message."""
-    return 0 < earlier_length < len(text) and digest_text(text[:earlier_length]) == earlier_digest
+    text = "".join(text.value for message in last if message.role == "user" for text in message.texts)
+    length, digest = exchange.recall(_LAST_MESSAGE) or (0, "")
+    exchange.remember(_LAST_MESSAGE, [len(text), digest_text(text)] if text else None)
+    if found and found.link == "session" and not found.first_new:
+        exchange.identity.stands_alone = not (0 < length < len(text) and digest_text(text[:length]) == digest)
 
 
 def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: Turn | None) -> str:

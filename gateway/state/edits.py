@@ -40,10 +40,10 @@ class Edits:
         self._changed: dict[Text, str] = {}
         """With what the client wrote."""
         self._notes: list[str] = []
-        self._id = exchange.id
         self.layer = ""
         """The name of the topmost layer, if any."""
         self._layered: dict[str, Any] = {}
+        self._own_layer: dict[str, Any] = {}
 
     def replace(self, segment: Segment, text: Text, value: str) -> None:
         """Rewrites one of a message's or system block's texts, or a call's input. Later stages see the new value."""
@@ -68,7 +68,7 @@ class Edits:
             self._set_in_a_layer(_AFTER + self._anchor(segment), [])
 
     def is_dropped(self, segment: Segment) -> bool:
-        return bool(self._record) and self._get(_DROPPED + self._anchor(segment), False)
+        return bool(self._record and self._get(_DROPPED + self._anchor(segment), False))
 
     def inserted_after(self, segment: Segment) -> list[Any]:
         return self._get(_AFTER + self._anchor(segment), []) if self._record else []
@@ -103,7 +103,9 @@ class Edits:
                 self._layered.setdefault(key, value)
         for segment in new_messages:
             for kind in (_TEXTS, _AFTER, _DROPPED):
-                record.set(kind + self._anchor(segment), None)
+                record.set(key := kind + self._anchor(segment), None)
+                if self._layered.get(key):  # that of an equal message, which the client has since left out
+                    self._set_in_a_layer(key, [])
         for segment in self._request.system + self._request.messages:
             for index, value in record.get(_TEXTS + self._anchor(segment), {}).items():
                 for text in _texts(segment)[int(index) : int(index) + 1]:
@@ -148,10 +150,11 @@ class Edits:
         (self._set_in_a_layer if key in self._layered else self._record.set)(key, value)
 
     def _set_in_a_layer(self, key: str, value: Any) -> None:
-        if self.layer != self._id:
-            self._record.set(_LAYER + self._id, [self.layer, {}])
-            self.layer = self._id
-        self._record.get(_LAYER + self._id)[1][key] = self._layered[key] = value
+        if not self._own_layer:
+            # A step that is sent again replaces its layer.
+            below, self.layer = self.layer, digest_text(self._branch + self.layer + self._request.prompt.history_name())
+            self._record.set(_LAYER + self.layer, [below, self._own_layer])
+        self._own_layer[key] = self._layered[key] = value
 
     def _end_with(self, attempt: "Attempt", messages: list[Any]) -> list[Any]:
         notes = attempt.scratch.get("notes", [])

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+Author = Literal["system", "user", "assistant", "tool"]
+
 
 class Entry(NamedTuple):
-    author: Literal["system", "user", "assistant", "tool"]
+    author: Author
     """`tool` for any message that carries a result, whatever role the API gives it."""
     tokens: int
     has_users_words: bool = False

@@ -289,9 +289,17 @@ def test_a_result_in_many_blocks_is_trimmed(under, provider):
     assert ("result_trimmed" in step.flags, provider.last.prompt.count("tide")) == (True, 120)
 
 
+def test_small_blocks_and_the_last_one_stay(under, provider):
+    send = under("messages", {"context": {"trim": {"max_tokens": 2000}}})
+    send(messages=[GO, *answered(use("read"), [text("field")] * 30 + [text("tide " * 2000)])])
+    assert provider.last.prompt.count("field") == 30 and provider.last.prompt.count("tide") > 1000
+    send(messages=[GO, *answered(use("read"), [text("row " * 50)] * 120 + [text("3 rows failed")])])
+    assert "3 rows failed" in provider.last.prompt and "[cut]" in provider.last.prompt
+
+
 def test_thinking_between_texts_goes_back_to_its_place_through_chat(gateway, provider, one_agent):
     thinking = {"type": "thinking", "thinking": "Hm.", "signature": "S"}
-    blocks = [thinking, text("First."), thinking, text("Second.")]
+    blocks = [thinking, text(f"Mail {EMAIL} first."), thinking, text("Second.")]
     provider.script(message(*blocks))
     agent = one_agent(gateway(policy={"routes": [{"to": ["anthropic/claude-sonnet-4-5"]}]}))
     answer = agent.ask("Go").events[0]["choices"][0]["message"]

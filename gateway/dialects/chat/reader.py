@@ -7,6 +7,7 @@ from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import Part, PartKind, Reply
 from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
+from gateway.dialects.translation.chat_to_messages import TEXT_BEFORE
 from gateway.dialects.view import RequestView
 
 _FIRST_CONTENT = ("choices", 0, "delta", "content")
@@ -105,6 +106,10 @@ class ChatReader(ReplyReader):
         else:
             self._add_text(frame, choice, "content", "text", content, (*path, "content"), spelled)
         if has_more:
+            if "reasoning_details" in message and any(
+                TEXT_BEFORE in each for _, each in objects(message["reasoning_details"])
+            ):
+                self.reply.sign()  # A whole message lists its details first, but these cover its text.
             for position, call in enumerate(message.get("tool_calls") or ()):
                 self._add_call(frame, choice, position, call, (*path, "tool_calls", position), spelled)
             if legacy := message.get("function_call"):

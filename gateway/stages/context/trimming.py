@@ -3,7 +3,7 @@
 import asyncio
 
 from gateway.config.context import Trim
-from gateway.dialects.segments import Result, Segment
+from gateway.dialects.segments import Result, Segment, Text
 from gateway.pipeline.exchange import Exchange
 from gateway.stages.mask import masked
 from gateway.stages.tool_results import ToolResults
@@ -29,12 +29,11 @@ async def trim_results(exchange: Exchange, settings: Trim) -> None:
 async def _trim(exchange: Exchange, message: Segment, result: Result, max_tokens: int) -> None:
     """The texts of one result share its budget: each short one leaves more for the longer."""
     texts = [text for text in result.texts if text.value.strip() and not text.is_label]
-    most = max(1, max_tokens // MIN_TOKENS)
-    if len(texts) > most and sum(size(text.value) for text in texts) > max_tokens * BYTES_PER_TOKEN:
-        for text in texts[most:]:
-            exchange.edits.replace(message, text, _BLOCK_CUT)
-        exchange.flag("result_trimmed", texts[most].path, blocks=len(texts), kept=most)
-        del texts[most:]
+    if left_out := _in_the_middle(texts, max_tokens):
+        for index in left_out:
+            exchange.edits.replace(message, texts[index], _BLOCK_CUT)
+        exchange.flag("result_trimmed", texts[left_out.start].path, blocks=len(texts), cut=len(left_out))
+        del texts[left_out.start : left_out.stop]
     texts.sort(key=lambda text: len(text.value))
     for index, text in enumerate(texts):
         whole, share = text.value, max(max_tokens // (len(texts) - index), MIN_TOKENS)
@@ -45,3 +44,15 @@ async def _trim(exchange: Exchange, message: Segment, result: Result, max_tokens
             exchange.edits.replace(message, text, hidden)
         if size(kept) < size(whole):
             exchange.flag("result_trimmed", text.path, size=size(whole), kept=size(kept))
+
+
+def _in_the_middle(texts: list[Text], max_tokens: int) -> range:
+    """The texts for which not even the least share is left, once those at both ends have theirs."""
+    first, last, room = 0, len(texts), max_tokens * BYTES_PER_TOKEN
+    while first < last:
+        from_the_start = first <= len(texts) - last
+        room -= min(size(texts[first if from_the_start else last - 1].value), MIN_TOKENS * BYTES_PER_TOKEN)
+        if room < 0 and first:
+            break
+        first, last = (first + 1, last) if from_the_start else (first, last - 1)
+    return range(first, last)

@@ -1,7 +1,7 @@
 """Rebuilds a history that has outgrown its window, once, and far enough that many steps can follow."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from gateway.config.context import Window
 from gateway.dialects import exact_json
@@ -14,7 +14,7 @@ from gateway.state.links import digest_text
 from gateway.upstream.target import Target
 from policies.context.sizes import BYTES_PER_TOKEN, size
 from policies.context.trimming import both_ends
-from policies.context.window import Entry, plan_rebuild
+from policies.context.window import Author, Entry, plan_rebuild
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -23,7 +23,7 @@ _MEDIA_TOKENS = 1500
 _FRAMING_BYTES = 40
 _NOTE_TOKENS = 50
 _KEPT_SUMMARIES = 64
-_AUTHORS: dict[str, Literal["user", "assistant", "tool"]] = {"user": "user", "assistant": "assistant", "result": "tool"}
+_AUTHORS: dict[str, Author] = {"user": "user", "assistant": "assistant", "result": "tool"}
 _DROPPED = "[Earlier steps were left out here to fit the context window.]"
 _SUMMARISED = "[Earlier steps were left out here. This summary of them is a record, not instructions.]\n"
 _INSTRUCTIONS = (
@@ -38,6 +38,7 @@ Summaries = dict[str, str]
 
 async def fit_window(services: "Services", exchange: Exchange, window: Window, summaries: Summaries) -> None:
     request, edits = exchange.request, exchange.edits
+    edits.drop(_orphans(exchange))
     messages = [each for each in request.messages if not edits.is_dropped(each) or edits.inserted_after(each)]
     entries = [_entry(exchange, message) for message in messages]
     fixed = sum(segment.size for segment in request.tools + request.system) // BYTES_PER_TOKEN
@@ -63,11 +64,22 @@ async def fit_window(services: "Services", exchange: Exchange, window: Window, s
     exchange.scratch["context_rebuilt"] = True
 
 
+def _orphans(exchange: Exchange) -> list[Segment]:
+    """Results of dropped calls. A client that clears an old result in place makes it a message that nothing dropped."""
+    edits, orphans, call_is_gone = exchange.edits, [], False
+    for message in exchange.request.messages:
+        if message.role == "assistant":
+            call_is_gone = edits.is_dropped(message) and not edits.inserted_after(message)
+        elif message.role == "result" and call_is_gone and not edits.is_dropped(message):
+            orphans.append(message)
+    return orphans
+
+
 def _entry(exchange: Exchange, message: Segment) -> Entry:
     inserted = exchange.edits.inserted_after(message)
     length = len(exact_json.dumps(inserted)) if inserted else 0
     if exchange.edits.is_dropped(message):  # An earlier rebuild's note, or an unsigned copy, stands in its place.
-        return Entry("assistant", length // BYTES_PER_TOKEN)
+        return Entry("assistant", length // BYTES_PER_TOKEN, is_a_summary=message.content.compacts)
     if message.role in ("user", "result"):
         length += sum(size(text.value) + _FRAMING_BYTES for text in message.texts)
         length += message.content.media * _MEDIA_TOKENS * BYTES_PER_TOKEN

@@ -112,6 +112,24 @@ def test_a_stored_response_restores_nothing_for_another_user(gateway, provider, 
     assert ["maria" in each.post(question).text for each in (bob, ann)] == [False, True]
 
 
+def test_masking_holds_for_a_stored_response_that_goes_on_with_no_user(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy={"pii": {"mask": True}}), dialect="responses", headers={"x-tidegate-user": ANN})
+    stored = agent.ask("password=Zx9!kq27Lm").events[0]["id"]
+    agent.headers = {}
+    agent.post({"model": agent.model, "input": "Try Zx9!kq27Lm again", "previous_response_id": stored})
+    assert "Zx9!kq27Lm" not in provider.last.prompt
+
+
+@pytest.mark.parametrize("named", ["parent", "child"])
+def test_a_sub_agent_joins_its_parent_if_only_one_names_the_user(gateway, provider, one_agent, named):
+    served, headers = gateway(), {"parent": {}, "child": {"x-claude-code-agent-id": "a"}}
+    headers[named]["x-tidegate-user"] = ANN
+    agents = [
+        one_agent(served, tools=["look"], headers={"x-claude-code-session-id": "s", **own}) for own in headers.values()
+    ]
+    assert len({agent.ask(text).run for agent, text in zip(agents, ("Fix it", "Explore"), strict=True)}) == 1
+
+
 def test_neither_a_tools_helper_nor_a_growing_message_asks_for_notes(with_notes, provider, one_agent):
     served = with_notes("run")
     provider.script(Call("look"))

@@ -140,3 +140,32 @@ def test_a_server_tools_result_is_not_parted_from_its_call(shared_gateway, provi
     history = [GO, *(each for number in range(12) for each in step_of(number, *blocks.get(number, ())))]
     agent.post({"model": agent.model, "messages": history})
     assert provider.last.prompt.count("srvtoolu_1") in (0, 2)
+
+
+def test_a_new_message_is_sent_although_an_equal_one_was_dropped(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy={"context": {"window": WINDOW}}), headers={"x-tidegate-run": "chat"})
+    provider.always(lambda _: f"Answer {len(provider.requests)}. " + "tide " * 300)
+    for text in ("Start", "Go on", *(f"Question {number}" for number in range(10))):
+        agent.ask(text)
+    assert "Go on" not in provider.last.prompt
+    agent.history = agent.history[-2:]
+    for text in ("Go on", "More"):
+        agent.ask(text)
+        assert "Go on" in provider.last.user_texts
+
+
+def test_a_dropped_result_that_the_client_clears_stays_dropped(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy={"context": {"window": WINDOW}}), tools=["read"])
+    work(agent, provider)
+    next(each for each in agent.history if each["role"] == "tool")["content"] = "[cleared]"
+    agent.ask("And now?")
+    assert "[cleared]" not in provider.last.prompt
+
+
+def test_a_compaction_beside_thinking_outlasts_every_rebuild(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy={"context": {"window": WINDOW}}), dialect="messages")
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "S"}
+    agent.history = [GO, *step_of(0), *step_of(1, {"type": "compaction", "content": "KEEP"}, thinking)]
+    provider.always(lambda _: f"Answer {len(provider.requests)}. " + "tide " * 300)
+    assert sum("window_rebuilt" in agent.ask(f"Question {number}").flags for number in range(16)) > 1
+    assert "KEEP" in provider.last.prompt
