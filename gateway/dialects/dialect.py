@@ -78,6 +78,11 @@ _OPENAI_ERROR_TYPES = {
 }
 
 
+def index_of(choice: dict[str, Any], position: int) -> int:
+    """A choice whose index is missing, or no number, is known by its place."""
+    return index if type(index := choice.get("index")) is int else position
+
+
 def count(usage: Any, *path: str) -> int:
     """A token count from a provider's usage object; zero where it is absent."""
     for name in path:

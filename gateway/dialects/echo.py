@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.dialects import exact_json
 from gateway.dialects.blocks import THINKING_TYPES, without_markers
-from gateway.dialects.dialect import Dialect
+from gateway.dialects.dialect import Dialect, index_of
 from gateway.dialects.document import dig
 from gateway.dialects.reply import Part, Reply
 from gateway.dialects.responses.view import MCP_APPROVAL, call_id, is_client_call
@@ -144,7 +144,7 @@ def _gemini(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
         part
         for chunk in chunks
         for position, candidate in objects(chunk.get("candidates"))
-        if candidate.get("index", position) == 0
+        if index_of(candidate, position) == 0
         for part in dig(candidate, "content", "parts") or ()
         if part != {"text": ""}
     ]

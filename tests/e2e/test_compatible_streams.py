@@ -42,6 +42,13 @@ def test_so_is_a_custom_call_in_such_a_message(provider, shared_gateway, one_age
     assert step.code == "tool_denied"
 
 
+@pytest.mark.parametrize("index", [None, "0"])
+def test_a_choice_whose_index_is_no_number_is_known_by_its_place(provider, shared_gateway, one_agent, index):
+    provider.script(stream_of({"index": index, "delta": {"content": "Hello."}, "finish_reason": "stop"}))
+    step = one_agent(shared_gateway(), stream=True).ask("Hi")
+    assert (step.refusal, b"Hello." in step.raw) == (None, True)
+
+
 def test_a_choice_that_finishes_twice_does_not_end_the_other(provider, shared_gateway, one_agent):
     finish = {"delta": {}, "finish_reason": "stop"}
     frames = stream_of({"delta": {"content": "One."}}, finish, finish, {"index": 1, "delta": {"content": "Tw"}}).body

@@ -2,7 +2,7 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
-from gateway.dialects.dialect import ReplyReader, count
+from gateway.dialects.dialect import ReplyReader, count, index_of
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import Part, PartKind, Reply
 from gateway.dialects.segments import objects, string
@@ -63,7 +63,7 @@ class ChatReader(ReplyReader):
         if error := body.get("error"):
             self._fail(error)
         for position, choice in enumerate(body.get("choices") or ()):
-            index = choice.get("index", position)
+            index = index_of(choice, position)
             if message := choice.get(holder):
                 spelled = ("choices", position, "logprobs") if choice.get("logprobs") else None
                 self._read_message(frame, index, message, ("choices", position, holder), spelled)

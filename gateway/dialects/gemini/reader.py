@@ -3,7 +3,7 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
-from gateway.dialects.dialect import ReplyReader, count
+from gateway.dialects.dialect import ReplyReader, count, index_of
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import PartKind, Reply
 from gateway.dialects.segments import objects, string
@@ -41,7 +41,7 @@ class GeminiReader(ReplyReader):
         if error := chunk.get("error"):
             self._fail(error)
         for position, candidate in enumerate(chunk.get("candidates") or ()):
-            self._read_candidate(frame, candidate.get("index", position), candidate, (*path, "candidates", position))
+            self._read_candidate(frame, index_of(candidate, position), candidate, (*path, "candidates", position))
         if "promptFeedback" in chunk and (blocked := dig(chunk, "promptFeedback", "blockReason")):
             reply.finish_reason, self._unfinished = string(blocked), 0
         if self._unfinished <= 0:
