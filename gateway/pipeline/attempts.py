@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 FIRST_BACKOFF_SECONDS = 0.25
 
 
-class Step(NamedTuple):
+class Candidate(NamedTuple):
     target: Target
     reason: Reason
     standing: Standing = "preferred"
@@ -29,36 +29,38 @@ class Attempts:
         self._preferred, self._untried = targets[0], list(targets)
         self._retries = 0
 
-    def first(self) -> Step:
+    def first(self) -> Candidate:
         if len(self._untried) == 1:
-            return Step(self._untried.pop(), "first")
+            return Candidate(self._untried.pop(), "first")
         # With no target that can carry the request, the first one's translation says why.
-        return self._next("first") or Step(self._preferred, "first")
+        return self._next("first") or Candidate(self._preferred, "first")
 
-    async def after(self, failed: Attempt) -> Step | None:
+    async def after(self, failed: Attempt) -> Candidate | None:
         """Asked only while the client has seen nothing. It may wait."""
         if (wait := self._wait_to_retry(failed)) is not None:
             self._retries += 1
             await asyncio.sleep(wait)
-            return Step(failed.target, "retry")
-        if may_work_elsewhere(failed) and (step := self._next("fallback")):
+            return Candidate(failed.target, "retry")
+        if may_work_elsewhere(failed) and (candidate := self._next("fallback")):
             self._retries = 0
             self._exchange.flag("fallback", away_from=failed.target.label)
-            return step
+            return candidate
         return None
 
-    def instead_of(self, skipped: Step) -> Step | None:
+    def instead_of(self, skipped: Candidate) -> Candidate | None:
         self._exchange.forget_the_last_attempt()
-        return self._next(skipped.reason) or (Step(self._preferred, "first") if skipped.reason == "first" else None)
+        return self._next(skipped.reason) or (
+            Candidate(self._preferred, "first") if skipped.reason == "first" else None
+        )
 
-    def _next(self, reason: Reason) -> Step | None:
+    def _next(self, reason: Reason) -> Candidate | None:
         """The first healthy target. One that is not healthy is still better than none."""
         untried, exchange = self._untried, self._exchange
         while untried:
             target = untried.pop(next((index for index, each in enumerate(untried) if self._health.admit(each)), 0))
             if exchange.dialect.name in target.provider.spoken or can_carry(exchange.dialect, exchange.request):
                 stand_in: Standing = "stand_in" if untried else "last_stand_in"
-                return Step(target, reason, "preferred" if target is self._preferred else stand_in)
+                return Candidate(target, reason, "preferred" if target is self._preferred else stand_in)
         return None
 
     def _wait_to_retry(self, failed: Attempt) -> float | None:

@@ -18,7 +18,7 @@ from gateway.dialects.questions import question
 from gateway.dialects.view import RequestView
 from gateway.pipeline import order
 from gateway.pipeline.attempt import Attempt
-from gateway.pipeline.attempts import Attempts, Step
+from gateway.pipeline.attempts import Attempts, Candidate
 from gateway.pipeline.delivery import deliver, deliver_failure
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.gate import Gate
@@ -97,7 +97,7 @@ class Pipeline:
         dialect, request = question(target.provider.api, target.model, instructions, text, max_tokens)
         asking, plan = exchange.stage, self._plan(exchange.caller.policy, conversational=False, has_history=False)
         try:
-            attempt, _ = await self._attempt(exchange, plan, Step(target, "side"), dialect, request)
+            attempt, _ = await self._attempt(exchange, plan, Candidate(target, "side"), dialect, request)
         finally:
             exchange.stage = asking
         if attempt.failure:
@@ -106,23 +106,23 @@ class Pipeline:
 
     async def _answer(self, exchange: Exchange, plan: Plan, request: RequestView) -> None:
         attempts = Attempts(self._services, exchange, exchange.targets)
-        step: Step | None = attempts.first()
-        while step:
+        candidate: Candidate | None = attempts.first()
+        while candidate:
             try:
-                attempt, relay = await self._attempt(exchange, plan, step, exchange.dialect, request)
+                attempt, relay = await self._attempt(exchange, plan, candidate, exchange.dialect, request)
             except Skipped:
-                step = attempts.instead_of(step)
+                candidate = attempts.instead_of(candidate)
                 continue
             if relay is None or attempt.failure:
                 with exchange.client:
-                    step = None if exchange.client.started else await attempts.after(attempt)
+                    candidate = None if exchange.client.started else await attempts.after(attempt)
                 continue
             try:
                 with exchange.client:
                     await relay.gate.finish()
             except AskAgain as again:
                 exchange.edits.correct(attempt, again.messages, request)
-                step = Step(attempt.target, "correction")
+                candidate = Candidate(attempt.target, "correction")
                 continue
             finally:
                 exchange.timings += relay.gate.timings(exchange.attempts.index(attempt))
@@ -133,11 +133,11 @@ class Pipeline:
             return await deliver_failure(exchange, attempt, relay)
 
     async def _attempt(
-        self, exchange: Exchange, plan: Plan, step: Step, dialect: Dialect, request: RequestView
+        self, exchange: Exchange, plan: Plan, candidate: Candidate, dialect: Dialect, request: RequestView
     ) -> tuple[Attempt, Relay | None]:
-        attempt = Attempt(step.reason, step.target, dialect, request.fork(), step.standing)
+        attempt = Attempt(candidate.reason, candidate.target, dialect, request.fork(), candidate.standing)
         index, relay = len(exchange.attempts), None
-        attempt.request.set_model(step.target.model)
+        attempt.request.set_model(candidate.target.model)
         exchange.attempts.append(attempt)
         try:
             for stage in plan.attempt:
