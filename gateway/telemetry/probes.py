@@ -1,12 +1,11 @@
 """Gauges that are read from the state store at each scrape, and so are the same from any worker."""
 
 import asyncio
-import contextlib
 from typing import TYPE_CHECKING
 
 from prometheus_client.core import GaugeMetricFamily
 
-from budgets.ledger import Limits
+from budgets.ledger import Account, Limits
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.payers import has_dollar_limit, payers
 from gateway.accounting.reports import account_report
@@ -21,24 +20,28 @@ _LABELS = ("scope", "name", "period")
 
 
 async def is_ready(services: "Services") -> bool:
+    return await _read_if_ready(services, {}) is not None
+
+
+async def _read_if_ready(services: "Services", limits: dict[str, Limits]) -> list[Account] | None:
+    ledger = services.accounting.ledger
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             await services.store.get("ready")
-            await services.accounting.ledger.probe()
+            await ledger.probe()
+            return await ledger.read(*limits) if limits else []
     except (StateUnavailable, TimeoutError):
-        return False
-    return True
+        return None
 
 
 async def probe(services: "Services") -> list[GaugeMetricFamily]:
     spent = GaugeMetricFamily("tidegate_budget_spent_usd", "What is spent of a budget.", labels=_LABELS)
     allowed = GaugeMetricFamily("tidegate_budget_limit_usd", "A budget, grants included.", labels=_LABELS)
-    ledger, limits, accounts = services.accounting.ledger, _budgets(services), []
-    if (is_up := await is_ready(services)) and limits:
-        with contextlib.suppress(StateUnavailable):
-            accounts = await ledger.read(*limits)
+    ledger, limits = services.accounting.ledger, _budgets(services)
+    accounts = await _read_if_ready(services, limits)
+    is_up = accounts is not None
     rows = []
-    for name, account in zip(limits, accounts, strict=False):
+    for name, account in zip(limits, accounts or (), strict=False):
         report = account_report(name, account, limits[name], ledger.now().ms)
         for period in ("total", "day", "month"):
             if (limit := report[period]["limit_usd"]) is not None:
