@@ -139,7 +139,7 @@ def _continue(exchange: Exchange, found: Found) -> None:
     # With no edits to inherit, look-alikes each get a branch of their own for those to come.
     if (found.link != "session" or found.first_new) and (found.is_proven or turn.edits):
         identity.branch = turn.branch
-    if found.first_new and (found.is_exact or exchange.request.prompt.history_name(turn.length) == turn.history):
+    if found.first_new and (found.is_exact or turn.is_a_prefix_of(exchange.request.prompt)):
         exchange.unseen_messages = messages[turn.length :]
 
 

@@ -91,11 +91,12 @@ class Reserve(Stage):
     ) -> None:
         """Refuses, unless the policy only observes or the run may wrap up."""
         accounting, claim, admission = self.services.accounting, reservation.claim, reservation.admission
-        wraps_up = run_stop(denial) and exchange.policy.budgets.run.on_limit == "wrap_up"
+        stop = run_stop(denial)
+        wraps_up = stop and exchange.policy.budgets.run.on_limit == "wrap_up"
         if denial.limit in SIZED_LIMITS and not (wraps_up and attempt.standing == "last_stand_in"):
             _skip_a_fallback(exchange, attempt, denial.limit)
         attempt.details[self.name] = {"limit": denial.limit, "scope": denial.account.partition(":")[0]}
-        if stop := run_stop(denial):
+        if stop:
             may_wrap_up = denial.limit != "stopped" and attempt.reason != "side"
             await accounting.limit_reached(exchange, stop, admission.accounts[0], may_wrap_up)
         else:

@@ -78,7 +78,7 @@ class Memory:
     async def by_session(self, exchange: Exchange, turn: Turn) -> Found:
         prompt, messages = exchange.request.prompt, exchange.request.messages
         # The same request again has nothing new to count, but its edits are made afresh.
-        adds_to_it = turn.length < len(messages) and prompt.history_name(turn.length) == turn.history
+        adds_to_it = turn.length < len(messages) and turn.is_a_prefix_of(prompt)
         recalled = await self._recalled(_scope(exchange), turn)
         return Found(turn, "session", turn.length if adds_to_it else 0, recalled, is_proven=True)
 
@@ -182,9 +182,7 @@ def _is_own(exchange: Exchange, names: Names, turn: Turn) -> bool:
 
 def _is_related(turn: Turn, request: RequestView) -> bool:
     """A session's latest turn may instead be that of a helper, such as a guardrail."""
-    prompt = request.prompt
-    adds_to_it = turn.length <= len(request.messages) and prompt.history_name(turn.length) == turn.history
-    return adds_to_it or turn.head == prompt.head_name()
+    return turn.is_a_prefix_of(request.prompt) or turn.head == request.prompt.head_name()
 
 
 def _turn_of(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from gateway.dialects import exact_json
+from gateway.dialects.prompt import Prompt
 from gateway.state.links import Signature, digest_text
 
 FORMAT = 1
@@ -44,6 +45,9 @@ class Turn(NamedTuple):
     """A digest of the last end user that its branch named, if any."""
     layer: str = ""
     """The topmost layer of its edits."""
+
+    def is_a_prefix_of(self, prompt: Prompt) -> bool:
+        return prompt.history_name(self.length) == self.history
 
     def is_of_another_user_than(self, user: str) -> bool:
         return self.user not in ("", digest_of_user(user))

@@ -1,4 +1,3 @@
-from collections import Counter
 from typing import Any
 
 from budgets.usage import Usage
@@ -88,11 +87,13 @@ class GeminiReader(ReplyReader):
 
 def _by_modality(usage: dict[str, Any]) -> dict[str, int]:
     """Cached tokens are left out, and so are billed like cached text."""
-    tokens: Counter[str] = Counter()
+    tokens: dict[str, int] = {}
     for field, side, sign in _DETAILS:
         for _, each in objects(usage.get(field)):
-            tokens[f"{side}_{string(each.get('modality')).lower()}"] += sign * count(each, "tokenCount")
-    return +tokens
+            if (modality := string(each.get("modality"))) != "TEXT":  # nearly every chunk has only that
+                name = f"{side}_{modality.lower()}"
+                tokens[name] = tokens.get(name, 0) + sign * count(each, "tokenCount")
+    return {name: total for name, total in tokens.items() if total > 0}
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
