@@ -35,7 +35,7 @@ def check(data: bytes) -> None:
         anatomy_of(segment)
         for text in segment.texts:
             assert text.encoded or not text.value or view.get(*text.path) == text.value, text
-            fork.set_text(text, '{"edited":1}' if text.encoded else "edited")
+            fork.set_texts({text: '{"edited":1}' if text.encoded else "edited"})
         assert all(type(call.arguments) is str for call in segment.calls)
         assert all(type(result.text) is str for result in segment.content.results)
     assert all("edited" in text.value for segment in fork.system + fork.messages for text in segment.texts)

@@ -1,7 +1,6 @@
 """A JSON body that is its original bytes until someone edits it."""
 
 import re
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -55,21 +54,30 @@ class Document:
 
     def set(self, path: Path, value: Any) -> None:
         """Sets `path`, making an object wherever there is none on the way. An existing key keeps its place."""
-        self._edit(path, lambda parent: parent.__setitem__(path[-1], value))
+        self.set_all({path: value})
+
+    def set_all(self, values: dict[Path, Any]) -> None:
+        """A container on several of the paths is copied once."""
+        copies: dict[Path, Any] = {}
+        for path, value in values.items():
+            self._own_parent(path, copies)[path[-1]] = value
 
     def delete(self, path: Path) -> None:
         parent = dig(self.root, *path[:-1])
         if isinstance(parent, list) if isinstance(path[-1], int) else isinstance(parent, dict) and path[-1] in parent:
-            self._edit(path, lambda parent: parent.__delitem__(path[-1]))
+            del self._own_parent(path, {})[path[-1]]
 
-    def _edit(self, path: Path, change: Callable[[Any], None]) -> None:
+    def _own_parent(self, path: Path, copies: dict[Path, Any]) -> Any:
         if not self.edited and self._raw is not None and _NEGATIVE_ZERO.search(self._raw):
             self.root = exact_json.loads_verbatim(self._raw, _VERBATIM_DEPTH)
-        node = root = self.root.copy()
-        for step, following in pairwise(path):
+        if not copies:
+            self.root = copies[()] = self.root.copy()
+            self._raw, self.edited = None, True
+        node = self.root
+        for depth, (step, following) in enumerate(pairwise(path), 1):
             child = node.get(step) if isinstance(node, dict) else node[step]
-            copy = child.copy() if isinstance(child, dict if isinstance(following, str) else list) else {}
-            node[step] = copy
-            node = copy
-        change(node)
-        self.root, self._raw, self.edited = root, None, True
+            if child is None or child is not copies.get(path[:depth]):
+                child = child.copy() if isinstance(child, dict if isinstance(following, str) else list) else {}
+                node[step] = copies[path[:depth]] = child
+            node = child
+        return node

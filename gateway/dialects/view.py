@@ -142,8 +142,13 @@ class RequestView(ABC):
 
     @property
     def opaque(self) -> bool:
-        """The provider holds part of the prompt, so the request shows only what is new."""
+        """The provider holds the earlier turns, so the request shows only what is new."""
         return False
+
+    @property
+    def is_partly_stored(self) -> bool:
+        """The provider holds the earlier turns, or only an opening after which the client resends them."""
+        return self.opaque
 
     @property
     def in_background(self) -> bool:
@@ -183,8 +188,11 @@ class RequestView(ABC):
     def set_max_output_tokens(self, tokens: int) -> None:
         self.set(self.output_limit_path, tokens)
 
-    def set_text(self, text: Text, value: str) -> None:
-        self.set(text.path, self._decode(value) if text.encoded else value)
+    def set_texts(self, values: dict[Text, str]) -> None:
+        for text in values:
+            self._before_edit(text.path)
+        self.document.set_all({text.path: self._decode(new) if text.encoded else new for text, new in values.items()})
+        self.body = self.document.root
 
     def splice_messages(self, dropped: frozenset[int], added: dict[int, list[Any]]) -> None:
         """Drops and inserts in one pass. Both name indexes of the history list; `added` go after theirs."""

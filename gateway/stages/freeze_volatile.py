@@ -27,9 +27,7 @@ class FreezeVolatile(Stage):
         exchange.remember(self.name, prompt if freezing.frozen.values else None)
         if freezing.frozen.values and [*freezing.frozen] != kept:
             exchange.edits.keep(name, [*freezing.frozen])
-        for text, value in zip(texts, freezing.texts, strict=True):
-            if value != text.value:
-                request.set_text(text, value)
+        request.set_texts({text: new for text, new in zip(texts, freezing.texts, strict=True) if new != text.value})
         if freezing.updates:
             attempt.scratch[self.name] = True
             attempt.details[self.name] = {"frozen_values": len(freezing.updates)}

@@ -1,5 +1,5 @@
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from budgets.storage.errors import StateUnavailable
 from gateway.dialects.clients import Naming, asks_for_a_title, is_from_the_user, naming
@@ -149,7 +149,7 @@ def _is_foreign(exchange: Exchange, turn: Turn) -> bool:
     if turn.run == exchange.identity.run or not turn.is_of_another_user_than(user):
         return False
     # Some clients name the user only when they speak, or only before the provider holds the history.
-    return bool(user) or (not exchange.request.opaque and any(map(is_from_the_user, exchange.new_messages)))
+    return bool(user) or (not exchange.request.opaque and _user_spoke(exchange, exchange.new_messages, turn))
 
 
 def _tell_tasks_apart(exchange: Exchange, found: Found | None) -> None:
@@ -168,9 +168,19 @@ def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: 
     # A sub-agent in the background stays in its run, although its parent may have begun another.
     is_the_same_sub_agent = previous and names.agent and previous.agent == names.agent
     may_go_on = is_the_same_sub_agent or not parent
-    if previous and may_go_on and not any(map(is_from_the_user, _since_the_last_reply(exchange))):
+    if previous and may_go_on and not _user_spoke(exchange, _since_the_last_reply(exchange), previous):
         return previous.run
     return parent.run if parent else new_run_id()
+
+
+def _user_spoke(exchange: Exchange, messages: Iterable[Segment], before: Turn) -> bool:
+    """Media without words is a person's photo or voice after an answer, but a tool's screenshot after a call."""
+    if any(map(is_from_the_user, messages)):
+        return True
+    if not any(each.role == "user" and each.content.media for each in exchange.new_messages[-1:]):
+        return False
+    latest = next((each for each in reversed(exchange.new_messages) if each.role in ("assistant", "result")), None)
+    return latest.role == "assistant" and not latest.calls if latest else not before.called_tools
 
 
 def _since_the_last_reply(exchange: Exchange) -> Iterator[Segment]:

@@ -61,10 +61,12 @@ class Masking(Values):
 
     async def hide_in(self, request: RequestView) -> None:
         """Masks a request that has no later turns, and no reply to restore."""
-        for _, text in list(_texts(request.system + request.messages)):
+        changed = {}
+        for _, text in _texts(request.system + request.messages):
             masked, _ = await self._mask(text.value, text.encoded)
             if masked != text.value:
-                request.set_text(text, masked)
+                changed[text] = masked
+        request.set_texts(changed)
 
     def hide_restored(self, text: str) -> str:
         return self._masker.mask(text, with_known(text, [], self.followed), {})

@@ -3,21 +3,23 @@
 Request stages record edits here, against the client's own segments; `apply` then makes the request that attempts start
 from. Edits to new messages are never replayed, but made afresh, so a client's retry cannot double them.
 
-A rebuild of the history changes messages that earlier turns share. It goes into a layer, which only later turns of its
-own line see, so a client that steps back finds the history as it was.
+What is added to the history or left out of it may differ between lines of turns that share messages. It goes into a
+layer, which only later turns of its own line see, so a client that steps back finds the history as it was.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from gateway.dialects import exact_json
+from gateway.dialects.echo import without_thinking
 from gateway.dialects.reply import Reply
 from gateway.dialects.segments import Segment, Text
 from gateway.dialects.view import RequestView
 from gateway.state.edit_store import EditRecord
-from gateway.state.links import digest_arguments, digest_text
+from gateway.state.links import digest_arguments, digest_text, is_unique_id
 
 if TYPE_CHECKING:
     from gateway.pipeline.attempt import Attempt
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 MAX_PAST_SYSTEM_BLOCKS = 8
 """A system prompt with a timestamp is a new one on every turn, and the edits of each would pile up."""
 
-_TEXTS, _AFTER, _DROPPED, _ORIGINAL, _STASH, _SYSTEM, _LAYER = "tadosyl"
+_TEXTS, _ORIGINAL, _STASH, _SYSTEM, _LAYER = "tosyl"
+_AFTER, _DROPPED, _UNSIGNED = _LAYERED = tuple("adu")
 
 
 class Edits:
@@ -37,6 +40,8 @@ class Edits:
         self._enforcing = not exchange.observing
         self._record = record
         self._anchors: dict[Segment, str] = {}
+        self._places: dict[Segment, str] = {}
+        self._positions: dict[Text, int] = {}
         self._changed: dict[Text, str] = {}
         """With what the client wrote."""
         self._notes: list[str] = []
@@ -52,26 +57,29 @@ class Edits:
 
     def insert_after(self, segment: Segment, messages: list[Any]) -> None:
         """Adds messages in the client's dialect, such as `request.note(text)`."""
-        if self._enforcing:
-            key = _AFTER + self._anchor(segment)
-            self._set(key, [*self._get(key, ()), *messages])
+        self._set(_AFTER, segment, [*self.inserted_after(segment), *messages])
 
     def drop(self, segments: Iterable[Segment]) -> None:
         """Leaves messages out, with what was inserted after them so far. A replacement is inserted afterwards."""
-        for segment in segments if self._enforcing else ():
-            self._set_in_a_layer(_DROPPED + self._anchor(segment), True)
-            self.clear_after(segment)
+        for segment in segments:
+            self._set(_DROPPED, segment, True)
+            self._set(_AFTER, segment, None)
 
-    def clear_after(self, segment: Segment) -> None:
-        """Takes back what was inserted after a message."""
-        if self._enforcing:
-            self._set_in_a_layer(_AFTER + self._anchor(segment), [])
+    def remove_thinking(self, segment: Segment) -> None:
+        """From a message, and from those that were inserted after it."""
+        if segment.role == "assistant" and without_thinking(segment.value):
+            self._set(_UNSIGNED, segment, True)
+        if any(map(without_thinking, inserted := self.inserted_after(segment))):
+            self._set(_AFTER, segment, _unsigned(inserted))
 
     def is_dropped(self, segment: Segment) -> bool:
-        return bool(self._record and self._get(_DROPPED + self._anchor(segment), False))
+        return bool(self._get(_DROPPED, segment))
+
+    def is_unsigned(self, segment: Segment) -> bool:
+        return bool(self._get(_UNSIGNED, segment))
 
     def inserted_after(self, segment: Segment) -> list[Any]:
-        return self._get(_AFTER + self._anchor(segment), []) if self._record else []
+        return self._get(_AFTER, segment) or []
 
     def note(self, text: str, attempt: "Attempt") -> None:
         """For attempt stages: ends this attempt's history with a user message. Call it on every attempt."""
@@ -102,28 +110,34 @@ class Edits:
             for key, value in entries.items():
                 self._layered.setdefault(key, value)
         for segment in new_messages:
-            for kind in (_TEXTS, _AFTER, _DROPPED):
-                record.set(key := kind + self._anchor(segment), None)
-                if self._layered.get(key):  # that of an equal message, which the client has since left out
-                    self._set_in_a_layer(key, [])
+            record.set(_TEXTS + self._anchor(segment), None)
+            for kind in _LAYERED:  # those of an equal message, which the client has since left out
+                self._set(kind, segment, None, always=True)
         for segment in self._request.system + self._request.messages:
-            for index, value in record.get(_TEXTS + self._anchor(segment), {}).items():
-                for text in _texts(segment)[int(index) : int(index) + 1]:
-                    self._rewrite(text, value)
+            if values := record.get(_TEXTS + self._anchor(segment)):
+                for position, text in enumerate(_texts(segment)):
+                    if (value := values.get(str(position))) is not None:
+                        self._rewrite(text, value)
         self._restore_originals([segment for segment in new_messages if segment.role == "assistant"])
 
     def apply(self) -> RequestView:
         """A fork of the request with every edit so far."""
         request = self._request.fork()
-        for text in self._changed:
-            request.set_text(text, text.value)
-        if self._record:
+        if self._changed:
+            request.set_texts({text: text.value for text in self._changed})
+        dropped, added = set(), {}
+        for message in self._request.messages if self._layered else ():
             # A Responses `input` that is a string has no index: it is the first message.
-            places = {each: int(each.path[1]) if each.path[1:] else 0 for each in self._request.messages}
-            dropped = frozenset(index for each, index in places.items() if self.is_dropped(each))
-            added = {index: messages for each, index in places.items() if (messages := self.inserted_after(each))}
-            if dropped or added:
-                request.splice_messages(dropped, added)
+            index, inserted = int(message.path[1]) if message.path[1:] else 0, self.inserted_after(message)
+            if self.is_dropped(message):
+                dropped.add(index)
+            elif self.is_unsigned(message):
+                dropped.add(index)
+                inserted = _unsigned([request.get(*message.path)]) + inserted
+            if inserted:
+                added[index] = inserted
+        if dropped or added:
+            request.splice_messages(frozenset(dropped), added)
         return request
 
     def keep_attempt(self, attempt: "Attempt") -> None:
@@ -134,6 +148,10 @@ class Edits:
 
     async def save(self, ttl: float) -> str:
         """The generation of the record that later turns must find, if they need one."""
+        if self._own_layer:  # Named by what it holds, so that a step which is sent again adds no second one.
+            layer = [self.layer, self._own_layer]
+            self.layer, self._own_layer = digest_text(exact_json.dumps_text(layer)), {}
+            self._record.set(_LAYER + self.layer, layer)
         return await self._record.save(ttl)
 
     def return_segments(self) -> None:
@@ -143,18 +161,13 @@ class Edits:
         for loan in self._request.loans.values():
             loan.is_returned = True
 
-    def _get(self, key: str, default: Any) -> Any:
-        return self._layered[key] if key in self._layered else self._record.get(key, default)
+    def _get(self, kind: str, segment: Segment) -> Any:
+        return self._layered.get(kind + self._place(segment)) if self._layered else None
 
-    def _set(self, key: str, value: Any) -> None:
-        (self._set_in_a_layer if key in self._layered else self._record.set)(key, value)
-
-    def _set_in_a_layer(self, key: str, value: Any) -> None:
-        if not self._own_layer:
-            # A step that is sent again replaces its layer.
-            below, self.layer = self.layer, digest_text(self._branch + self.layer + self._request.prompt.history_name())
-            self._record.set(_LAYER + self.layer, [below, self._own_layer])
-        self._own_layer[key] = self._layered[key] = value
+    def _set(self, kind: str, segment: Segment, value: Any, always: bool = False) -> None:
+        if (self._enforcing or always) and value != self._get(kind, segment):
+            key = kind + self._place(segment)
+            self._own_layer[key] = self._layered[key] = value
 
     def _end_with(self, attempt: "Attempt", messages: list[Any]) -> list[Any]:
         notes = attempt.scratch.get("notes", [])
@@ -198,8 +211,11 @@ class Edits:
     def _replace(self, segment: Segment, text: Text, value: str) -> None:
         if value != text.value:
             self._rewrite(text, value)
-            key = _TEXTS + self._anchor(segment)
-            self._record.set(key, {**self._record.get(key, {}), str(_texts(segment).index(text)): value})
+            if text not in self._positions:
+                self._positions |= {each: position for position, each in enumerate(_texts(segment))}
+            values = self._record.get(key := _TEXTS + self._anchor(segment), {})
+            values[str(self._positions[text])] = value
+            self._record.set(key, values)
             if segment in self._request.system:
                 self._forget_past_system_blocks()
 
@@ -217,11 +233,31 @@ class Edits:
     def _anchor(self, segment: Segment) -> str:
         """Names a segment by its content and by how many equal ones came before it, not by its place."""
         if not self._anchors:
-            seen: Counter[bytes] = Counter()
-            for each in self._request.system + self._request.messages:
-                self._anchors[each] = f"{self._branch}{each.digest.hex()}{seen[each.digest]}"
-                seen[each.digest] += 1
+            self._anchors = self._named(self._request.system + self._request.messages, lambda each: each.digest.hex())
         return self._anchors[segment]
+
+    def _place(self, message: Segment) -> str:
+        """Like an anchor, but it outlasts a client that clears old calls, results or thinking in place."""
+        if not self._places:
+            self._places = self._named(self._request.messages, _lasting_name)
+        return self._places[message]
+
+    def _named(self, segments: list[Segment], name_of: Callable[[Segment], str]) -> dict[Segment, str]:
+        names, seen = {}, Counter[str]()
+        for segment in segments:
+            name = name_of(segment)
+            names[segment] = f"{self._branch}{name}{seen[name]}"
+            seen[name] += 1
+        return names
+
+
+def _lasting_name(message: Segment) -> str:
+    ids = [call.id for call in message.calls] or [result.call_id for result in message.results]
+    return digest_text(message.role + ids[0]) if ids and is_unique_id(ids[0]) else message.digest.hex()
+
+
+def _unsigned(messages: list[Any]) -> list[Any]:
+    return [each for message in messages if (each := without_thinking(message) or message).get("content") != []]
 
 
 def _cut_like(shown: list[Text], original: str, replacements: list[tuple[int, int, str]]) -> list[str]:

@@ -35,6 +35,10 @@ def digest_arguments(arguments: str) -> str:
     return digest_of(exact_json.dumps(canonical_arguments(arguments), sort_keys=True)).hex()
 
 
+def is_unique_id(call_id: str) -> bool:
+    return len(call_id) >= _UNIQUE_ID_LENGTH and not call_id.startswith("functions.")  # Kimi counts from zero
+
+
 def reply_signatures(reply: Reply) -> list[Signature]:
     """The last call's, then the first's: clients that put each result right after its call echo them apart."""
     if calls := reply.calls:
@@ -77,7 +81,7 @@ def _of_hosted_call(call_id: str) -> Signature:
 
 
 def _of_call(call_id: str, thought_signature: str, name: str, arguments: str) -> Signature:
-    if len(call_id) >= _UNIQUE_ID_LENGTH and not call_id.startswith("functions."):  # Kimi counts from zero
+    if is_unique_id(call_id):
         return Signature(digest_text(f"id {call_id}"), True, True)
     # Clients invent ids where the provider gave none, so these play no part.
     digest = digest_text(f"call {name} {digest_arguments(arguments)} {thought_signature}")

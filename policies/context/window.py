@@ -22,10 +22,10 @@ def plan_rebuild(history: Sequence[Entry], target_tokens: int) -> list[int]:
     A model's turn and the results that answer it stay or go together. These always stay: system messages, what the
     user opened with, the user's latest words, the latest summary, and the last step.
     """
-    groups = _groups(history)
+    groups = groups_of([entry.author for entry in history])
     users = [group for group in groups if history[group[0]].author == "user"]
     steps = [group for group in groups if history[group[0]].author == "assistant"]
-    kept = [*users[:1], *users[-1:], *groups[-1:], *(step for step in steps[-1:] if not users or step > users[-1])]
+    kept = [*users[:1], *users[-1:], *groups[-1:], *steps[-1:]]
     kept += [group for group in groups if any(history[position].has_users_words for position in group)][-1:]
     kept += [group for group in groups if any(history[position].is_a_summary for position in group)][-1:]
     excess = sum(entry.tokens for entry in history) - target_tokens
@@ -39,16 +39,17 @@ def plan_rebuild(history: Sequence[Entry], target_tokens: int) -> list[int]:
     return dropped
 
 
-def _groups(history: Sequence[Entry]) -> list[list[int]]:
+def groups_of(authors: Sequence[Author]) -> list[list[int]]:
+    """The positions that stay or go together."""
     groups: list[list[int]] = []
     previous = None
-    for position, entry in enumerate(history):
-        if entry.author == "system":
+    for position, author in enumerate(authors):
+        if author == "system":
             continue
-        if entry.author == "tool" and groups and previous == "user" and len(groups) > 1:
+        if author == "tool" and groups and previous == "user" and len(groups) > 1:
             groups[-2:] = [groups[-2] + groups[-1]]  # The user spoke between a call and its result.
-        elif not groups or entry.author not in (previous, "tool"):
+        elif not groups or author not in (previous, "tool"):
             groups.append([])
         groups[-1].append(position)
-        previous = entry.author
+        previous = author
     return groups

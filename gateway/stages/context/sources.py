@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_ANSWER_BYTES = 2**20
 MAX_QUERY_BYTES = 32_000
+_ASKED_FOR = "sources_asked_for"
 
 
 async def add_sources(exchange: Exchange, settings: Context, detector: "Detector") -> None:
@@ -27,6 +28,7 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
     asked = next(filter(is_from_the_user, reversed(exchange.new_messages)), None)
     if asked is None or not _opens_a_task(exchange) or identity.agent or exchange.observing:
         return
+    exchange.remember(_ASKED_FOR, request.prompt.history_name())
     query = "\n".join(as_sent(request, text) for text in asked.texts if text.channel == "user")
     question = {
         "query": head(query, MAX_QUERY_BYTES),
@@ -62,6 +64,8 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
 def _opens_a_task(exchange: Exchange) -> bool:
     """In a named run a guardrail may come first. Once tools are at work, a call that stands alone is their helper."""
     identity, previous = exchange.identity, exchange.identity.previous
+    if exchange.recall(_ASKED_FOR) == exchange.request.prompt.history_name():  # the same step again
+        return True
     if not (previous and identity.stands_alone):
         return identity.starts_run
     user = exchange.caller.user

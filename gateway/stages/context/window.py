@@ -14,7 +14,7 @@ from gateway.state.links import digest_text
 from gateway.upstream.target import Target
 from policies.context.sizes import BYTES_PER_TOKEN, size
 from policies.context.trimming import both_ends
-from policies.context.window import Author, Entry, plan_rebuild
+from policies.context.window import Author, Entry, groups_of, plan_rebuild
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -38,7 +38,7 @@ Summaries = dict[str, str]
 
 async def fit_window(services: "Services", exchange: Exchange, window: Window, summaries: Summaries) -> None:
     request, edits = exchange.request, exchange.edits
-    edits.drop(_orphans(exchange))
+    _drop_orphans(exchange)
     messages = [each for each in request.messages if not edits.is_dropped(each) or edits.inserted_after(each)]
     entries = [_entry(exchange, message) for message in messages]
     fixed = sum(segment.size for segment in request.tools + request.system) // BYTES_PER_TOKEN
@@ -59,34 +59,38 @@ async def fit_window(services: "Services", exchange: Exchange, window: Window, s
     summary = await _summarise(services, exchange, window, leaving, summaries)
     edits.drop(leaving)
     edits.insert_after(leaving[-1], [request.note(_SUMMARISED + summary if summary else _DROPPED)])
+    # Newer models refuse thinking that was signed over another history, but accept a history without it.
     for message in messages[positions[0] :]:
-        _remove_signatures(exchange, message)
+        edits.remove_thinking(message)
     exchange.scratch["context_rebuilt"] = True
 
 
-def _orphans(exchange: Exchange) -> list[Segment]:
-    """Results of dropped calls. A client that clears an old result in place makes it a message that nothing dropped."""
-    edits, orphans, call_is_gone = exchange.edits, [], False
-    for message in exchange.request.messages:
-        if message.role == "assistant":
-            call_is_gone = edits.is_dropped(message) and not edits.inserted_after(message)
-        elif message.role == "result" and call_is_gone and not edits.is_dropped(message):
-            orphans.append(message)
-    return orphans
+def _drop_orphans(exchange: Exchange) -> None:
+    """Without unique ids, a call or a result that the client changes in place is a message that nothing dropped."""
+    edits, messages = exchange.edits, exchange.request.messages
+    for group in groups_of(list(map(_author, messages))):
+        step = [messages[position] for position in group]
+        if any(edits.is_dropped(each) and (each.calls or each.results) for each in step):
+            edits.drop([each for each in step if not edits.is_dropped(each)])
+
+
+def _author(message: Segment) -> Author:
+    return _AUTHORS.get("result" if message.content.ends_an_earlier_call else message.role, "system")
 
 
 def _entry(exchange: Exchange, message: Segment) -> Entry:
-    inserted = exchange.edits.inserted_after(message)
-    length = len(exact_json.dumps(inserted)) if inserted else 0
-    if exchange.edits.is_dropped(message):  # An earlier rebuild's note, or an unsigned copy, stands in its place.
-        return Entry("assistant", length // BYTES_PER_TOKEN, is_a_summary=message.content.compacts)
+    edits = exchange.edits
+    length = len(exact_json.dumps(inserted)) if (inserted := edits.inserted_after(message)) else 0
+    if edits.is_dropped(message):  # An earlier rebuild's note stands in its place.
+        return Entry("assistant", length // BYTES_PER_TOKEN)
     if message.role in ("user", "result"):
         length += sum(size(text.value) + _FRAMING_BYTES for text in message.texts)
         length += message.content.media * _MEDIA_TOKENS * BYTES_PER_TOKEN
+    elif edits.is_unsigned(message):
+        length += len(exact_json.dumps(without_thinking(message.value) or message.value))
     else:
         length += message.size
-    author = _AUTHORS.get("result" if message.content.ends_an_earlier_call else message.role, "system")
-    return Entry(author, length // BYTES_PER_TOKEN, is_from_the_user(message), message.content.compacts)
+    return Entry(_author(message), length // BYTES_PER_TOKEN, is_from_the_user(message), message.content.compacts)
 
 
 async def _summarise(
@@ -118,19 +122,3 @@ def _lines(exchange: Exchange, message: Segment) -> Iterator[str]:
         yield from (f"{text.channel}: {text.value}" for text in message.texts)
         yield from (f"assistant called {call.name}: {call.arguments}" for call in message.calls)
     yield from map(exact_json.dumps_text, exchange.edits.inserted_after(message))
-
-
-def _remove_signatures(exchange: Exchange, message: Segment) -> None:
-    """Newer models refuse thinking that was signed over another history, but accept a history without it."""
-    edits = exchange.edits
-    own, inserted = [], edits.inserted_after(message)
-    if message.role == "assistant" and without_thinking(message.value) and not edits.is_dropped(message):
-        edited = exchange.request.fork()
-        for text in (*message.texts, *(call.input for call in message.calls)):
-            edited.set_text(text, text.value)
-        own = [edited.get(*message.path)]
-        edits.drop([message])
-    if own or any(map(without_thinking, inserted)):
-        unsigned = [without_thinking(each) or each for each in (*own, *inserted)]
-        edits.clear_after(message)
-        edits.insert_after(message, [each for each in unsigned if each.get("content") != []])

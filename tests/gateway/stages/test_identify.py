@@ -139,3 +139,13 @@ def test_codex_names_its_run_by_the_root_turn(shared_gateway, one_agent):
 
     child = {"thread-id": "child", "x-codex-parent-thread-id": "s-2"}
     assert run_of("t-1") == run_of("t-1", **child) != run_of("t-2")
+
+
+@pytest.mark.parametrize(("reply", "is_a_new_run"), [("Show me the damage.", True), (Call("screenshot"), False)])
+def test_a_picture_alone_starts_a_run_only_after_an_answer(shared_gateway, provider, one_agent, reply, is_a_new_run):
+    provider.script(reply, "I see.")
+    agent = one_agent(shared_gateway(), tools=["screenshot"])
+    first = agent.ask("Look at this for me.")
+    agent.history += agent.wire.results([(call, "Taken.") for call in first.calls], False)
+    agent.history.append({"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]})
+    assert (agent.step().run != first.run) == is_a_new_run

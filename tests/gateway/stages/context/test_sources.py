@@ -103,3 +103,33 @@ def test_a_sources_text_is_masked_like_the_rest(with_sources, endpoints, provide
     endpoints.side_calls["/memory"] = Raw(json.dumps({"mail": "maria.keller@posteo.de"}).encode(), headers=JSON)
     one_agent(with_sources(pii={"mask": True})).ask("Hello?")
     assert "mail" in provider.last.prompt and "posteo" not in provider.last.prompt
+
+
+def test_a_named_runs_first_step_gets_its_note_when_it_is_sent_again(with_sources, provider, one_agent):
+    agent = one_agent(with_sources(), tools=["look"], headers={"x-tidegate-run": "resent"})
+    provider.always(Call("look"))
+    agent.post(agent.ask("When is high tide?").sent)
+    assert len(provider.last.user_texts) == 2 and provider.last.body == provider.requests[0].body
+
+
+def test_the_first_of_two_answers_keeps_the_note_that_it_was_given(with_sources, endpoints, provider, one_agent):
+    agent = one_agent(with_sources())
+    provider.always(lambda _: f"Answer {len(provider.requests)} on regenerating.")
+    agent.ask("Hello?")
+    sent, kept = agent.ask("When is high tide?").sent, list(agent.history)
+    endpoints.side_calls["/memory"] = Raw(b"CHANGED", headers=PLAIN)
+    agent.post(sent)
+    assert "CHANGED" in provider.last.prompt
+    agent.history = kept
+    agent.ask("And low tide?")
+    assert provider.last.prompt.startswith(provider.requests[1].prompt)
+
+
+def test_a_photo_that_names_no_user_gets_no_users_note(with_sources, endpoints, provider, one_agent):
+    agent = one_agent(with_sources(), tools=["look"], headers={"x-tidegate-user": "kim"})
+    provider.script(Call("look", id="call_" + "k" * 24), "Your week is free.", "Nice.")
+    agent.run("Plan my week.")
+    agent.headers = {}
+    agent.history.append({"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]})
+    agent.post(agent.body())
+    assert "metric" in provider.requests[1].prompt and "metric" not in provider.last.prompt

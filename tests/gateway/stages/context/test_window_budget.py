@@ -169,3 +169,49 @@ def test_a_compaction_beside_thinking_outlasts_every_rebuild(gateway, provider, 
     provider.always(lambda _: f"Answer {len(provider.requests)}. " + "tide " * 300)
     assert sum("window_rebuilt" in agent.ask(f"Question {number}").flags for number in range(16)) > 1
     assert "KEEP" in provider.last.prompt
+
+
+def test_a_new_result_stays_although_the_user_speaks_after_it(shared_gateway, provider, one_agent):
+    agent = one_agent(shared_gateway(policy={"context": {"window": WINDOW}}), dialect="messages")
+    history = [GO, *(each for number in range(12) for each in step_of(number))]
+    agent.post({"model": agent.model, "messages": [*history, {"role": "user", "content": "tide " * 1000}]})
+    assert re.findall(r'"(t\d+)"', provider.last.prompt) == ["t11", "t11"]
+
+
+def test_a_dropped_call_that_the_client_clears_stays_dropped(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy={"context": {"window": WINDOW}}), tools=["read"])
+    work(agent, provider)
+    agent.history[1]["tool_calls"][0]["function"]["arguments"] = "{}"
+    agent.ask("And now?")
+    assert "call_1a" not in provider.last.prompt
+
+
+def until_a_rebuild(agent, provider):
+    def answer(got):
+        number = len(provider.requests)
+        return f"SUMMARY {number}" if got.model == "cheap" else Call("read", {"n": number}, id=f"call_{number:020}")
+
+    provider.always(answer)
+    agent.ask("Go")
+    while "window_rebuilt" not in agent.send_results(f"{len(agent.steps)} " + "tide " * 300).flags:
+        assert len(agent.steps) < 20
+    return provider.last
+
+
+def test_a_summary_outlasts_the_clearing_of_old_results(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy=SUMMARISING), tools=["read"])
+    rebuilt = until_a_rebuild(agent, provider)
+    for message in agent.history:
+        if message["role"] == "tool" and message["tool_call_id"] not in rebuilt.prompt:
+            message["content"] = "[cleared]"
+    assert agent.send_results("ok").prefix == "append" and "SUMMARY" in provider.last.prompt
+
+
+def test_a_sub_agents_rebuild_leaves_its_parents_alone(gateway, provider, one_agent):
+    served = gateway(policy=SUMMARISING)
+    parent, helper = one_agent(served, tools=["read"]), one_agent(served, tools=["read"], system="Review. " * 300)
+    rebuilt = until_a_rebuild(parent, provider)
+    helper.history = parent.history[:-1]
+    assert "window_rebuilt" in helper.step().flags
+    parent.send_results("ok")
+    assert provider.last.prompt.startswith(rebuilt.prompt)
