@@ -117,30 +117,28 @@ class Approvals:
 
     async def withdraw(self, approval_id: str) -> None:
         """Takes a question back, if nobody has answered it."""
-        with contextlib.suppress(UnknownApproval):
-            await self._change(
-                approval_id, lambda each: replace(each, decision="withdrawn") if each.status == "pending" else each
-            )
+        await self._withdraw(approval_id, ("pending",))
 
     async def withdraw_all(self, key: str, run: str | None = None) -> None:
         """Those of a key, or of one of its runs, that could still release a call."""
-
-        def withdrawn(approval: Approval) -> Approval:
-            return (
-                replace(approval, decision="withdrawn")
-                if approval.is_open and approval.status != "denied"
-                else approval
-            )
-
         async for approval in self._all():
             if approval.is_open and approval.question.key == key and run in (None, approval.question.run):
-                with contextlib.suppress(UnknownApproval):
-                    await self._change(approval.id, withdrawn)
+                await self._withdraw(approval.id, ("pending", "approved"))
 
     async def erase_user(self, user: str, key: str | None) -> None:
         async for approval in self._all():
             if approval.question.user == user and key in (None, approval.question.key):
                 await self._store.delete(_key(approval.id))
+
+    async def _withdraw(self, approval_id: str, statuses: tuple[Status, ...]) -> None:
+        def withdrawn(approval: Approval) -> Approval:
+            if not approval.is_open or approval.status not in statuses:
+                raise NotPending(approval)
+            return replace(approval, decision="withdrawn")
+
+        with contextlib.suppress(NotPending, UnknownApproval):
+            approval = await self._change(approval_id, withdrawn)
+            await self._announce("withdrawn", approval, f"{approval_id} was withdrawn, and needs no decision.")
 
     async def _all(self) -> AsyncIterator[Approval]:
         ids = [entry.member for entry in await self._store.entries(_ALL)]

@@ -12,7 +12,7 @@ from gateway.config.section import Problem, Section, Word, nearest
 
 EVENT_TYPES = (
     *("run.stopped", "budget.warning", "budget.exhausted"),
-    *("approval.requested", "approval.decided", "approval.expired"),
+    *("approval.requested", "approval.decided", "approval.expired", "approval.withdrawn"),
     *(f"alert.{kind}" for kind in get_args(AlertKind)),
 )
 _MIN_SECRET_BYTES = 16

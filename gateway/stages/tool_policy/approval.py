@@ -70,15 +70,11 @@ async def _turn_down(services: "Services", exchange: Exchange, outcomes: dict[Pa
     if denials:
         return denials
     ended = next(approval for approval in outcomes.values() if approval.status in ("expired", "withdrawn"))
-    timeout = exchange.policy.tools.approval_timeout_seconds
-    cause = (
-        f"Nobody approved {ended.id} within {timeout:g} s" if ended.status == "expired" else f"{ended.id} was withdrawn"
-    )
-    raise Refusal(
-        "tool_denied",
-        f"{' '.join(ended.question.rules)} {cause}, so no call was passed on. "
-        "Send the request again, and decide with `tidegate approvals`.",
-    )
+    cause, advice = f"{ended.id} was withdrawn", "Do not try again before you have asked the gateway's operator."
+    if ended.status == "expired":
+        cause = f"Nobody approved {ended.id} within {exchange.policy.tools.approval_timeout_seconds:g} s"
+        advice = "Send the request again, and decide with `tidegate approvals`."
+    raise Refusal("tool_denied", f"{' '.join(ended.question.rules)} {cause}, so no call was passed on. {advice}")
 
 
 def _fingerprints(exchange: Exchange, calls: list[Part]) -> dict[Part, str]:

@@ -244,8 +244,18 @@ def test_a_stop_a_revocation_and_an_erasure_end_a_hold(gateway, provider, one_ag
     step = background(client.ask, "Refund me.")
     [held] = pending(served)
     assert served.admin(method, f"/admin/{path}").is_success
-    assert "was withdrawn" in step.result().refusal.message
+    assert "was withdrawn, so no call was passed on. Do not try again" in step.result().refusal.message
     assert decide(served, held).status_code == (404 if method == "DELETE" else 409)
+
+
+def test_a_webhook_closes_an_approval_that_is_withdrawn(gateway, provider, one_agent):
+    with Receiver() as receiver:
+        served = gateway(config(settings={"webhooks": [receiver.config()]}))
+        provider.always(LARGE)
+        client = one_agent(served, tools=TOOLS, stream=True, headers={"x-tidegate-run": "job"})
+        held = left_behind(served, client, "Refund me.")
+        served.admin("POST", "/admin/runs/job/stop")
+        assert receiver.wait("approval.withdrawn")["data"]["id"] == held["id"]
 
 
 def test_a_run_that_is_stopped_while_its_model_writes_asks_for_no_approval(gateway, provider, one_agent, background):
