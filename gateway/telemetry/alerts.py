@@ -141,7 +141,7 @@ class Alerts:
         if self._checks % _CHECKS_A_USUAL_RUN == 0:
             self._usual_costs.clear()
         for (key, run), cost in list(self._runs.items()):
-            if key not in self._usual_costs:
+            if not self._usual_costs.get(key):
                 steps, among = await usual_run(self._journal, key, run)
                 self._usual_costs[key] = sum(step.cost for step in steps) if among >= spikes.MIN_RUNS else None
             by_habit = (await self._baselines.history(key, now)).by_habit

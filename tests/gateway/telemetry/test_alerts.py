@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import pytest
 
@@ -144,3 +145,13 @@ def test_a_run_many_times_dearer_is_raised_while_it_goes_on(start, provider, rec
 
     data = receiver.wait("alert.costly_run")["data"]
     assert (data["subject"], data["cost_usd"], data["usual_usd"]) == (run, 0.6, 0.02)
+
+
+def test_a_dear_run_before_there_is_a_usual_one_hides_no_later_one(start, provider, receiver, one_agent):
+    served = start(check_seconds=1)
+    provider.script(Reply("Done.", usage=Usage(599_996, 1)))
+    one_agent(served).ask("Go.")
+    change_the_model(provider, receiver, partial(one_agent, served))
+    provider.script(*[Reply("Done.", usage=Usage(19_996, 1))] * 9, Reply("Done.", usage=Usage(49_999_996, 1)))
+    runs = [one_agent(served).ask("Go.").run for _ in range(10)]
+    assert receiver.wait("alert.costly_run")["data"]["subject"] == runs[-1]
