@@ -21,10 +21,10 @@ policies:
         - tool: *shells
           action: approve
           message: It rewrites shared history.
-          when: text.matches(r'\bgit\b[^;&|]*\spush\b[^;&|]*\s(-f|--force|--mirror|\+\S+)([^\w-]|$)')
+          when: text.matches(r'\bgit\b[^;&|]*\spush\b(\\[^n]|[^;&|\n\\])*[ \t](-[a-z]*f[a-z]*|--force|--mirror|\+\S+)([^\w-]|$)')
         - tool: *shells
           message: It removes a home or root directory.
-          when: text.matches(r'\brm\s+(-\S+\s+)+"?(/|~|\$HOME)"?/?\*?["\x27]?([\s;&|,})]|$)')
+          when: text.matches(r'\brm\s+-(\\[^n]|[^;&|\n\\])*[ \t]"?(/|~|\$HOME|\$\{HOME\})"?/?\*?["\x27]?([\s;&|,})]|$)')
         - tool: "*"
           action: flag
           message: It names a file of credentials.
