@@ -59,7 +59,7 @@ class PromptSize:
     def unbounded_by(self) -> str:
         """What the provider may bill beyond the text that the gateway sees, if anything."""
         request = self._attempt.request
-        if request.opaque and not self._known:
+        if request.is_partly_stored and not self._known:
             return "stored_history"
         for segment in self._new:
             if segment.content.media:

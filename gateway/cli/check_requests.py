@@ -114,7 +114,7 @@ def _dialect_of(body: dict[str, Any], url: str) -> Dialect:
 def _row(request: _Request, finding: Finding[_Request], prices: PriceBook) -> dict[str, Any]:
     diagnosis, reading, earlier = finding
     row = {"line": request.line, "prefix": diagnosis.status.value, "prompt_version": reading.version()}
-    if request.view.opaque:
+    if request.view.is_partly_stored:
         return row | {"prefix": "opaque"}
     if not (mutation := diagnosis.mutation) or not earlier:
         return row

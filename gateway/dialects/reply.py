@@ -95,6 +95,9 @@ Slot = tuple[Part, int, str, Path, bool, Path | None]
 """A place in a frame's JSON that holds a slice of a part: the part, the slice's offset and text, and the path; whether
 the frame holds a JSON value there, of which the text is the serialisation; and log probabilities that spell it out."""
 
+PREVIEW = -1
+"""In place of an offset: the frame shows a call early, in a form to which edits by offset do not apply."""
+
 
 class Listener(Protocol):
     def feed(self, part: Part, text: str) -> int: ...
@@ -202,6 +205,10 @@ class Reply:
         if len(text) > len(known):
             self._grow(part, text[len(known) :])
         return True
+
+    def preview(self, frame: Frame, call: Part, path: Path = ()) -> None:
+        """If the call is edited, its final arguments go to `path`. Without one, the frame is then left out."""
+        frame.slots.append((call, PREVIEW, "", path, True, None))
 
     def quote(self, frame: Frame, text: Any, path: Path) -> None:
         if isinstance(text, str) and text:

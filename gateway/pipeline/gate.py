@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.dialects import exact_json, sse
 from gateway.dialects.document import Document
-from gateway.dialects.reply import Part
+from gateway.dialects.reply import PREVIEW, Part
 from gateway.dialects.sse import Frame
 from gateway.pipeline.exchange import Exchange, Timing
 from gateway.pipeline.stage import Watcher
@@ -100,13 +100,19 @@ class Gate:
         for part, offset, text, _, _, _ in frame.slots:
             if part.cleared < offset + len(text) or (self.holds_calls and part.kind == "call"):
                 return False
+            if offset == PREVIEW and not part.closed and self._enforcing and self._readers:
+                return False
         return True
 
     def _render(self, frame: Frame) -> bytes:
         document = None
         for part, offset, text, path, encoded, spelled in frame.slots:
-            if not part.replacements or not self._enforcing or (edited := part.edited(text, offset)) == text:
+            if not part.replacements or not self._enforcing:
                 continue
+            if (edited := part.final_text if offset == PREVIEW else part.edited(text, offset)) == text:
+                continue
+            if not path:
+                return b""
             document = document or Document(exact_json.loads_reply(frame.data or b""))
             document.set(path, _decode(edited) if encoded else edited)
             if spelled is not None:

@@ -60,7 +60,7 @@ class _Report:
         self._starts_run = exchange.identity.starts_run
         self._exempt = budget.may_repeat
         self._answer = ""
-        # By id, or by name where the provider gives no ids.
+        # By id, and by name for results that have none.
         self._calls: dict[str, deque[tuple[str, int]]] = defaultdict(deque)
         if exchange.request.opaque:
             for call_id, name, fingerprint in exchange.recall(STORED_CALLS) or ():
@@ -72,7 +72,9 @@ class _Report:
         if segment.role == "assistant":
             self._answer = "" if segment.calls else _text(segment) or self._answer
             for call in segment.calls:
-                self._calls[call.id or call.name].append((call.name, fingerprints.of_call(call.name, call.arguments)))
+                made = call.name, fingerprints.of_call(call.name, call.arguments)
+                for key in {call.id or call.name, call.name}:
+                    self._calls[key].append(made)
         elif segment.role == "result":
             self._read_results(segment)
         if is_from_the_user(segment):

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from genai_prices import Usage, calc_price, extract_usage
 
-from gateway.demo.provider import Raw
+from gateway.demo.provider import Call, Raw
 from tests.support.money import cost_header
 
 EMAIL = "maria.keller@posteo.de"
@@ -313,3 +313,49 @@ def test_a_thinking_level_keeps_the_clients_recovery_from_broken_signatures(unde
         thinking={"type": "adaptive", "block_binding": binding}
     )
     assert provider.last.json["thinking"]["block_binding"] == binding
+
+
+CACHED = {"cachedContent": "cachedContents/manual"}
+
+
+def test_a_history_after_cached_content_is_one_run(gateway, provider, one_agent):
+    served = gateway(policy={"budgets": {"run": {"max_iterations": 3}}})
+    provider.always(lambda _: Call("read", {"page": len(provider.requests)}))
+    steps = one_agent(served, dialect="gemini", sdk=False, extra=CACHED).run("Go", max_steps=9)
+    assert [step.code for step in steps] == [None, None, None, "iteration_limit"]
+    assert {step.prefix for step in steps[:-1]} == {"opaque"}
+
+
+def test_a_history_after_cached_content_counts_once(gateway, provider, one_agent):
+    served = gateway(policy={"budgets": {"request": {"max_input_tokens": 3000}}})
+    agent = one_agent(served, dialect="gemini", sdk=False, extra=CACHED, headers={"x-tidegate-run": "job"})
+    assert [agent.ask(words).code for words in ("tide " * 1600, "And?", "So?")] == [None] * 3
+
+
+def test_a_result_without_its_calls_id_can_loop(under):
+    result = {"role": "user", "parts": [{"functionResponse": {"name": "read", "response": {"error": "No."}}}]}
+    calls = [{"role": "model", "parts": [{"functionCall": {"id": each, "name": "read"}}]} for each in "abcd"]
+    history = [{"parts": [{"text": "Go"}]}, *(each for call in calls for each in (call, result))]
+    assert under("gemini", {"budgets": {"run": {"max_repeats": 3}}})(contents=history).code == "loop_detected"
+
+
+@pytest.mark.parametrize("tools", [{}, {"undeclared": "flag", "arguments": "flag"}], ids=["held", "not held"])
+@pytest.mark.parametrize("action", ["flag", "redact"])
+def test_a_shell_command_is_redacted_in_every_event_that_shows_it(under, provider, action, tools):
+    command = f"mail {EMAIL}"
+    item = {"id": "sh_1", "type": "shell_call", "call_id": "c", "action": {"commands": [command]}}
+    events = [
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        {"type": "response.shell_call_command.delta", "output_index": 0, "command_index": 0, "delta": command},
+        {"type": "response.shell_call_command.done", "output_index": 0, "command_index": 0, "command": command},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": {"id": "resp_1", "status": "completed", "output": [item]}},
+    ]
+    frames = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
+    provider.script(Raw(frames, headers={"content-type": "text/event-stream"}))
+    send = under("responses", {"pii": {"tool_arguments": action}, "tools": tools}, stream=True)
+    raw = send(stream=True, tools=[{"type": "shell"}]).raw
+    if action == "flag":
+        assert raw == b"".join(frames)
+    else:
+        assert EMAIL.encode() not in raw and raw.count(b"mail [REDACTED_EMAIL]") == 3

@@ -49,7 +49,7 @@ class GeminiView(RequestView):
         return self._setting("responseJsonSchema") or self._setting("responseSchema") or {}
 
     @property
-    def opaque(self) -> bool:
+    def is_partly_stored(self) -> bool:
         return self.get(*self.locate("cachedContent")) is not None
 
     @property

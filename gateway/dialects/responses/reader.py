@@ -56,6 +56,8 @@ class ResponsesReader(ReplyReader):
             self.reply.quote(frame, dig(event, "annotation", "title"), ("annotation", "title"))
         elif kind == "error" or event.get("error"):
             self._fail(event.get("error") or event)
+        elif (call := self.reply.find((position, "call", 0))) and not call.closed:  # such as a shell's command
+            self.reply.preview(frame, call)
 
     def _read_text(self, frame: Frame, event: dict[str, Any], position: Any, family: str, phase: str) -> None:
         reply = self.reply
@@ -109,6 +111,8 @@ class ResponsesReader(ReplyReader):
         if value and (done or not encoded):
             text = exact_json.dumps_text(value) if encoded else value
             part = reply.repeat(frame, key, "call", text, (*path, field), encoded)
+        elif value:
+            reply.preview(frame, part, (*path, field))
         else:
             reply.add(frame, part, "", (*path, field))
         if done:

@@ -102,7 +102,7 @@ class CacheGuard(Stage):
         identity, scope, previous = exchange.identity, exchange.caller.tenant, _recall(exchange, _SENT)
         # Once a branch is repaired it stays so, whatever the policy becomes: to stop would break its prefix.
         mend = bool(exchange.recall(_MENDING)) or (exchange.policy.cache.canonicalize and not exchange.observing)
-        if previous and attempt.request.opaque:
+        if previous and attempt.request.is_partly_stored:
             mended = repair_tools(reading, previous.tools, keys=True) if mend else Repair(reading, {})
             return Inspection(*mended, Diagnosis(Status.OPAQUE))
         if previous and identity.previous and previous.messages.length:
@@ -118,7 +118,7 @@ class CacheGuard(Stage):
             if inspection.diagnosis.status is not Status.NEW and not forked_agent:
                 return inspection
         reading, edits = await self._like_other_conversations(exchange, reading) if mend else Repair(reading, {})
-        if attempt.request.opaque:
+        if attempt.request.is_partly_stored:
             return Inspection(reading, edits, Diagnosis(Status.OPAQUE))
         diagnosis = self._guard.first_turn(reading, scope=scope, now=exchange.received_at)
         if edits and not diagnosis.mutation:

@@ -65,7 +65,7 @@ class ToolSets:
             members = {(part.namespace, part.name): None for part in parts if part.namespace in sets}
             declared = members | later.schemas | declared
         # The provider may hold tools that this request does not show.
-        unknowable = (request.opaque and not declared) or request.body.get("prompt") is not None
+        unknowable = (request.is_partly_stored and not declared) or request.body.get("prompt") is not None
         return [
             Call(full_name(*key), part.final_text, part.free_form, key in declared or unknowable, declared.get(key))
             for part in parts

@@ -48,7 +48,7 @@ class Decision:
         targets = self._targets(choice)
         if memo and (why != "rule" or self._keeps_its_place(memo, choice, targets)):
             targets.sort(key=lambda target: target.label != memo.target)
-        if exchange.request.opaque:
+        if exchange.request.is_partly_stored:
             # No other provider has the history that the request refers to.
             home = last.target.partition("/")[0] if (last := recall(exchange)) else targets[0].name
             targets = [target for target in targets if target.name == home] or targets[:1]
@@ -78,7 +78,7 @@ class Decision:
     async def _choose(self) -> tuple[Choice, str]:
         """The rule, and why: it matched (`rule`), the `run` is on it, or it holds the `cache`."""
         memo, earlier = self._memo, self._earlier_choice()
-        if earlier and (self._in_run or self._exchange.request.opaque):
+        if earlier and (self._in_run or self._exchange.request.is_partly_stored):
             winner = await self._winner(self._contenders(earlier))
             return (earlier, "run") if winner.label == earlier.label else (winner, "rule")
         winner = await self._winner(self._candidates)
