@@ -3,20 +3,26 @@
 import asyncio
 import contextlib
 import logging
+import math
 import signal
 import threading
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from budgets.storage.errors import StateUnavailable
 from gateway.config.loader import ConfigError, load_config
+from gateway.config.root import Config
 from gateway.keys.exposure import check_exposure
 from gateway.services import Services
+from gateway.state.backend import open_state
 
 log = logging.getLogger(__name__)
 
 Stamp = tuple[int, int, int] | None
 
 POLL_SECONDS = 1.0
+_RETRY_SECONDS = 5
 
 _FIXED_AT_START = ("state", "state_secret", "data_dir")
 
@@ -35,20 +41,21 @@ async def reloading(services: Services, host: str) -> AsyncIterator[None]:
 
 
 async def _watch(services: Services, host: str, asked: asyncio.Event, loaded: list[Stamp]) -> None:
-    files, seen = services.config.origin.files, loaded
+    files, seen, retry_at = services.config.origin.files, loaded, math.inf
     while files:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asked.wait(), POLL_SECONDS)
         before, seen = seen, _stamps(files)
         # A file that is still being written may be a valid config with its keys missing, so it must rest first.
-        if asked.is_set() or (seen == before and seen != loaded):
+        if asked.is_set() or (seen == before and (seen != loaded or time.monotonic() > retry_at)):
             asked.clear()
             loaded = seen
-            files = _reload(services, host, files)
+            files, waits_for_redis = await _reload(services, host, files)
+            retry_at = time.monotonic() + _RETRY_SECONDS if waits_for_redis else math.inf
 
 
-def _reload(services: Services, host: str, files: list[Path]) -> list[Path]:
-    """Returns the files to watch. After a failure, they include the secret file that was missing or wrong."""
+async def _reload(services: Services, host: str, files: list[Path]) -> tuple[list[Path], bool]:
+    """The files to watch, among them a secret file that was missing or wrong, and whether waiting may help."""
     old, path = services.config, files[0]
     try:
         config = load_config(path)
@@ -56,21 +63,35 @@ def _reload(services: Services, host: str, files: list[Path]) -> list[Path]:
         if old.model_fields_set and not config.model_fields_set:  # as a failed `render > file` leaves it
             raise ConfigError(f"{path}: the file is empty, which would lift every limit; restart if that is meant")
         check_exposure(config, host, has_keys=services.keys.index().required)
-        fixed = [name for name in _FIXED_AT_START if getattr(config, name) != getattr(old, name)]
-        if "state" in fixed and services.state.redis and services.state.redis.leads_to(config.state_url):
-            fixed.remove("state")
-        if fixed:
-            raise ConfigError(f"{path}: `{fixed[0]}` changes only with a restart")
+        for name in _FIXED_AT_START:
+            if getattr(config, name) != getattr(old, name) and not (name == "state" and _same_redis(services, config)):
+                raise ConfigError(f"{path}: `{name}` changes only with a restart")
+        if config.state != old.state:
+            await _try_credentials(config.state_url)
         if config.origin.digest != old.origin.digest:
             services.reconfigure(config)
     except Exception as error:
-        cause = str(error) if isinstance(error, ConfigError) else repr(error)
+        cause = str(error) if isinstance(error, ConfigError | StateUnavailable) else repr(error)
         log.error("the config was not reloaded", extra={"cause": cause})
         services.telemetry.note_reload(succeeded=False)
-        return list(dict.fromkeys([*files, *(error.files if isinstance(error, ConfigError) else ())]))
+        named = error.files if isinstance(error, ConfigError) else ()
+        return list(dict.fromkeys([*files, *named])), isinstance(error, StateUnavailable)
     log.info("the config was reloaded", extra={"config": config.origin.digest})
     services.telemetry.note_reload(succeeded=True)
-    return files
+    return files, False
+
+
+def _same_redis(services: Services, config: Config) -> bool:
+    return services.state.redis is not None and services.state.redis.leads_to(config.state_url)
+
+
+async def _try_credentials(url: str) -> None:
+    """Open connections go on without them, so a wrong password would show only at the next reconnection."""
+    state = open_state(url)
+    try:
+        await state.store.get("ready")
+    finally:
+        await state.close()
 
 
 def _stamps(files: list[Path]) -> list[Stamp]:

@@ -1,19 +1,24 @@
 """The store in Redis. A collection is a sorted set of members and a hash of their values, in one cluster slot."""
 
 import asyncio
+import contextlib
+import logging
 import math
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
-from budgets.storage.errors import StateFormatError
+from budgets.storage.errors import StateFormatError, StateUnavailable
 from budgets.storage.redis import Argument, RedisLink, Script
 from gateway.state.store import Entry, Page, Row, name_bytes, name_text
+
+log = logging.getLogger(__name__)
 
 _FORMAT = 1
 _FORMAT_KEY = "tidegate:store:format"
 _ROWS = b"tidegate:store:row:"
 _BATCH = 500
+_WATCH_SECONDS = 3
 
 # In all scripts, a ttl is in milliseconds, and 0 means for ever.
 _SET = """
@@ -93,6 +98,7 @@ return with_values(due)
 class RedisStore:
     def __init__(self, link: RedisLink) -> None:
         self._link = link
+        self._watcher: asyncio.Task[None] | None = None
 
     async def get(self, key: str) -> bytes | None:
         value: bytes | None = await self._link.call("GET", _row(key))
@@ -187,9 +193,20 @@ class RedisStore:
                 f"this Redis was written by a newer Tidegate: its store has format {int(found)}, and this version "
                 f"reads up to {_FORMAT}. Upgrade Tidegate, or use another database."
             )
+        self._watcher = self._watcher or asyncio.create_task(self._watch_for_loss())
 
     async def close(self) -> None:
-        """Nothing runs in the background: Redis expires keys by itself."""
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+
+    async def _watch_for_loss(self) -> None:
+        """A Redis that has restarted empty answers like a healthy one."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            with contextlib.suppress(StateUnavailable):
+                if await self._link.call("SET", _FORMAT_KEY, _FORMAT, "NX"):
+                    log.error("Redis has lost its data: budgets count from zero, and keys made at run time are gone")
 
     async def _run(self, script: Script, collection: str, *arguments: Argument) -> Any:
         return await self._link.run(script, _collection(collection), arguments)

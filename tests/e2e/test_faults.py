@@ -285,14 +285,23 @@ def test_a_redis_that_takes_no_writes_is_reported(gateway_process):
         eventually(lambda: "maxmemory" in served.log)
 
 
-def test_a_reload_takes_a_new_redis_password(gateway_process, one_agent, tmp_path):
+def test_a_redis_that_has_lost_its_data_is_reported(gateway_process):
+    with RedisServer() as redis:
+        served = gateway_process({"state": redis.url})
+        redis.command("FLUSHALL")
+        eventually(lambda: "Redis has lost its data" in served.log)
+
+
+def test_a_reload_takes_a_new_redis_password_once_redis_does(gateway_process, one_agent, tmp_path):
     (password := tmp_path / "password").write_text("old")
     with RedisServer("user gateway on >old ~* +@all") as redis:
         served = gateway_process(
             {"state": redis.url.replace("://", f"://gateway:${{file:{password}}}@")}, policy=CAPPED
         )
-        redis.command("ACL", "SETUSER", "gateway", "resetpass", ">new")
         password.write_text("new")
+        eventually(lambda: served.metric("tidegate_config_reloads_total", outcome="failed"))
+        assert not served.metric("tidegate_config_reloads_total", outcome="ok")
+        redis.command("ACL", "SETUSER", "gateway", "resetpass", ">new")
         eventually(lambda: served.metric("tidegate_config_reloads_total", outcome="ok"))
         redis.command("CLIENT", "KILL", "USER", "gateway")
         eventually(lambda: one_agent(served).ask("Hi").status == 200)
