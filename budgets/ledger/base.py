@@ -142,6 +142,9 @@ class Ledger:
 
         await self._change(name, add)
 
+    async def end_grants(self, name: str) -> None:
+        await self._change(name, lambda account, now: {f"grant:{end}": 0 for end in grants(account, now)})
+
     async def mark(self, name: str, mark: str, value: int) -> bool:
         """Notes a value on an account. True for the one caller, on any replica, that changed it."""
         field = f"mark:{mark}"

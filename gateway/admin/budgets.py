@@ -79,6 +79,17 @@ async def grant(
     return await _read(services, account)
 
 
+@router.delete("/budgets/{scope}/{name:path}/grants")
+async def end_grants(
+    admin: Admin, services: Gateway, scope: Scope, name: str, key: str | None = None
+) -> dict[str, Any]:
+    """Takes all of the account's grants back."""
+    account = await _find(services, scope, name, key)
+    await services.accounting.ledger.end_grants(account)
+    await admin.record("budget.end_grants", account)
+    return await _read(services, account)
+
+
 @router.post("/runs/{run:path}/stop")
 async def stop_run(admin: Admin, services: Gateway, run: str, key: str | None = None) -> dict[str, Any]:
     """Refuses every further step of a run. A call in flight ends as usual, unless it awaits approval."""

@@ -48,6 +48,14 @@ def test_a_team_shares_a_budget_and_a_grant_reaches_every_replica(gateway, calle
     assert [entry["action"] for entry in one.admin("GET", "/admin/audit").json()] == ["budget.grant"]
 
 
+def test_grants_can_be_taken_back(gateway, caller):
+    served, grants = gateway(CONFIG), "/admin/budgets/key/a/grants"
+    for hours in (1, 2):
+        served.admin("POST", grants, json={"usd": 500, "until": later(hours=hours)})
+    assert served.admin("DELETE", grants).json()["day"]["limit_usd"] == 1
+    assert len(caller(served, "a").run("Go")) == 5
+
+
 @pytest.mark.parametrize("pace", [{"max_requests_per_minute": 2}, {"max_tokens_per_minute": 520}])
 @pytest.mark.parametrize(("scope", "refused"), [("key", [2]), ("team", [2, 3])])
 def test_a_rate_holds_for_a_key_or_for_all_of_a_team(gateway, caller, scope, refused, pace):
