@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import sys
 import tempfile
 import time
@@ -125,6 +126,7 @@ TARGETS: dict[str, Callable[[Rig, str], Target]] = {
 
 @contextlib.asynccontextmanager
 async def open_rig() -> AsyncIterator[Rig]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # the servers have sessions of their own, and would stay
     with tempfile.TemporaryDirectory(prefix="tidegate-bench-") as folder, contextlib.ExitStack() as cleanup:
         rig = Rig(Path(folder), cleanup)
         await rig.upstream.start()
