@@ -24,8 +24,13 @@ class Breakpoints:
     def __init__(self) -> None:
         self._heads_seen_at: OrderedDict[int, float] = OrderedDict()
 
-    def choose(self, scope: str, reading: Reading, diagnosis: Diagnosis, terms: Terms, now: float) -> list[Path]:
-        """The paths of at most three pieces, each the end of a prefix that is worth caching."""
+    def choose(
+        self, scope: str, reading: Reading, diagnosis: Diagnosis, terms: Terms, now: float, extracts: bool = False
+    ) -> list[Path]:
+        """The paths of at most three pieces, each the end of a prefix that is worth caching.
+
+        A first call that `extracts` with one forced tool is seldom followed up.
+        """
         sections = (reading.tools, reading.system, reading.messages)
         paths = [piece.path for section in sections for piece in section.pieces]
         ends = list(accumulate(traits.size for section in sections for traits in section.traits))
@@ -38,7 +43,7 @@ class Breakpoints:
         elif diagnosis.status is not Status.NEW:
             # The provider looks back only 20 blocks, so the end of the last turn is marked too.
             limits += diagnosis.kept_size, reading.size
-        elif reading.tools.pieces:
+        elif reading.tools.pieces and not extracts:
             limits.append(reading.size)
         last_pieces = {bisect_right(ends, limit) - 1 for limit in limits}
         least = terms.minimum_tokens * _DENSE_BYTES_PER_TOKEN

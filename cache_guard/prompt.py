@@ -1,6 +1,7 @@
 """A prompt as a provider's cache sees it: pieces of JSON in render order."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +14,7 @@ Path = tuple[str | int, ...]
 
 MARKERS = frozenset({"cache_control", "prompt_cache_breakpoint"})
 """Keys that steer the cache, and that the model never reads."""
+_FIELD_NAME = re.compile(r"[A-Za-z_$-]{1,40}[0-9]{0,2}")
 
 
 class Piece(Protocol):
@@ -92,6 +94,11 @@ def strings(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
         for key, item in value.items():
             if key not in ("type", "role") and key not in MARKERS:
                 yield from strings(item, (*path, key))
+
+
+def without_data(path: Path) -> Path:
+    """For a record. A tool's JSON may be keyed by addresses or numbers, so only plain field names stay."""
+    return tuple(step if isinstance(step, int) or _FIELD_NAME.fullmatch(step) else "_" for step in path)
 
 
 def format_path(path: Path) -> str:

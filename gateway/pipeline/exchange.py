@@ -7,6 +7,7 @@ from operator import attrgetter
 from random import getrandbits
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from cache_guard.prompt import without_data
 from gateway.config.policy import DEFAULT, Policy
 from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
@@ -149,7 +150,7 @@ class Exchange:
         """Records a finding. `detail` is JSON with no content but scrubbed excerpts."""
         self.flags[name] = None
         if len(self.findings) < MAX_FINDINGS:
-            self.findings.append(Finding(name, self.stage, format_path(at)[:200], detail))
+            self.findings.append(Finding(name, self.stage, format_path(without_data(at))[:200], detail))
 
     def forget_the_last_attempt(self) -> None:
         """For one that was skipped before any call. Reports take the last attempt for the one that answered."""

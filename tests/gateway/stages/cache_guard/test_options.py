@@ -162,3 +162,9 @@ def test_a_miss_after_a_pause_is_an_expired_cache(provider, gateway, one_agent, 
     agent.ask("One?")
     agent.ask("Two?")
     assert eventually(lambda: started.metric("tidegate_cache_outcomes_total", outcome="expired")) == 1
+
+
+def test_a_document_for_a_forced_tool_is_not_written_to_the_cache(provider, shared_gateway, one_agent):
+    forced = {"tool_choice": {"type": "tool", "name": "read"}}
+    one_agent(shared_gateway(policy=BREAKPOINTS), dialect="messages", tools=["read"], extra=forced).ask(HANDBOOK)
+    assert marked(provider.last) == []
