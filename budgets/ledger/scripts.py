@@ -155,8 +155,7 @@ for index = 1, #hold.accounts do
 end
 before = '[' .. table.concat(before, ',') .. ']'
 
-local output = claim.max_output
-if claim.enforce then output = judge(accounts) end
+local output = judge(accounts) or (not claim.enforce and claim.min_output)
 if not output then return {'', before} end
 
 hold.output, hold.tokens = output, claim.input_tokens + output

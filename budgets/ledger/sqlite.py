@@ -172,7 +172,7 @@ class _Books:
         denial, output = rules.judge(claim, before, now.ms)
         if denial and claim.enforce:
             return Admission(None, denial, output, before)
-        rules.size_hold(hold, claim, output if claim.enforce else claim.max_output)
+        rules.size_hold(hold, claim, claim.min_output if denial else output)
         rules.take(hold, accounts, claim.paced)
         self._note_change(hold["accounts"], now.ms)
         self._holds.append((hold["id"], now.ms + hold["lifetime"], blob(orjson.dumps(hold))))

@@ -4,12 +4,13 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects.dialect import OpenAIDialect, ReplyReader, count
-from gateway.dialects.document import Path
+from gateway.dialects.document import Path, dig
 from gateway.dialects.gemini import Gemini
 from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import Content, Segment, objects, string
 from gateway.dialects.sse import Frame
 from gateway.dialects.view import RequestView, ShapeError
+from policies.context.sizes import BYTES_PER_TOKEN
 
 
 class EmbeddingsView(RequestView):
@@ -31,9 +32,6 @@ class EmbeddingsView(RequestView):
     @property
     def max_output_tokens(self) -> int:
         return 0
-
-    def set_max_output_tokens(self, tokens: int) -> None:
-        """Embeddings have no output tokens."""
 
     def set_model(self, model: str) -> None:
         if not self._url_model:
@@ -57,7 +55,16 @@ class EmbeddingsView(RequestView):
             for key in self.prompt_keys
             if key in self.body
         ]
+        for each in inputs:
+            if ids := _token_ids_in(each.value):
+                each.size = ids * BYTES_PER_TOKEN
         return Prompt([], [], inputs)
+
+
+def _token_ids_in(value: Any) -> int:
+    """How many, if the input is one list of them or several."""
+    lists = [value] if type(dig(value, 0)) is int else value if type(dig(value, 0, 0)) is int else []
+    return sum(map(len, lists)) if all(type(each) is list for each in lists) else 0
 
 
 def _read_input(segment: Segment) -> Content:

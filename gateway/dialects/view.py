@@ -35,6 +35,7 @@ class RequestView(ABC):
     """The field that holds the list of messages."""
     prompt_keys: ClassVar[tuple[str, ...]]
     """The fields that segments are read from."""
+    takes_output_limit: ClassVar[bool] = True
 
     def __init__(self, document: Document, url_model: str = "", url_stream: bool = False) -> None:
         self.document = document
@@ -101,7 +102,12 @@ class RequestView(ABC):
 
     @property
     def thinking_budget(self) -> int:
-        return 0
+        return (whole_number(self.get(*path)) or 0) if (path := self.thinking_budget_path) else 0
+
+    @property
+    def thinking_budget_path(self) -> Path:
+        """Empty where the output limit does not have to leave room for one."""
+        return ()
 
     @property
     def output_schema(self) -> Any:

@@ -80,6 +80,11 @@ def brief_of(step: Snapshot) -> Brief:
     return Brief._make(fields)
 
 
+def is_a_step(step: Snapshot) -> bool:
+    """Embeddings and compaction belong to a run, but are none of its steps."""
+    return bool(step["conversation"]) and step["dialect"] != "compaction"
+
+
 def run_cost(step: Snapshot) -> int:
     """What the ledger had for the whole run when this step began, and the step's own cost."""
     attempts = step["attempts"]

@@ -20,6 +20,7 @@ from gateway.journal.records import (
     answering_attempt,
     cache_details,
     encode,
+    is_a_step,
     pack,
     run_cost,
     unpack,
@@ -68,7 +69,7 @@ class Tally(defaultdict[Name, int]):
         attempt = answering_attempt(step)
         if attempt and not brief.cached_tokens and (not step["conversation"] or attempt["estimate"] in _NO_USAGE):
             self[UNTELLING] += brief.input_tokens
-        if attempt and attempt["usage"] and not attempt["failure"] and step["conversation"]:
+        if attempt and attempt["usage"] and not attempt["failure"] and is_a_step(step):
             self._count_answer(step, brief, attempt)
 
     def _count_answer(self, step: Snapshot, brief: Brief, attempt: Snapshot) -> None:

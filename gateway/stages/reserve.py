@@ -19,6 +19,7 @@ from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal, Skipped
 from gateway.pipeline.stage import Stage
+from gateway.stages.thinking import LEAST_THINKING
 
 _LEDGER_DOWN = (
     "The gateway cannot reach its ledger, so it cannot hold this call to its budget. Nothing was spent. "
@@ -81,7 +82,7 @@ class Reserve(Stage):
                 with exchange.client:
                     await asyncio.sleep(min(left, pause * random.uniform(0.5, 1.5)))
                 pause = min(2 * pause, 0.4)
-            else:
+            elif denial.held or denial.limit not in SIZED_LIMITS or not _think_less(exchange, attempt):
                 break
         reservation = attempt.scratch[RESERVATION] = Reservation(claim, admission, price, prompt, monotonic())
         return reservation
@@ -133,9 +134,23 @@ def _limit_output(exchange: Exchange, attempt: Attempt, allowed: int) -> None:
 
 
 def _lower_output(exchange: Exchange, attempt: Attempt, tokens: int) -> None:
-    exchange.flag("max_tokens_lowered", asked=attempt.request.max_output_tokens, to=tokens)
+    request = attempt.request
+    if not request.takes_output_limit:
+        exchange.flag("may_exceed_hold", cause="no_output_limit")
+        return
+    exchange.flag("max_tokens_lowered", asked=request.max_output_tokens, to=tokens)
     if not exchange.observing:
-        attempt.request.set_max_output_tokens(tokens)
+        request.set_max_output_tokens(tokens)
+
+
+def _think_less(exchange: Exchange, attempt: Attempt) -> bool:
+    """Only a budget that the gateway chose, and all the way at once: each change loses the prompt cache."""
+    least, request = attempt.scratch.get(LEAST_THINKING), attempt.request
+    if not least or request.thinking_budget <= least:
+        return False
+    exchange.flag("thinking_lowered", because="budget", to=least)
+    request.set(request.thinking_budget_path, least)
+    return True
 
 
 def _ask_to_wrap_up(exchange: Exchange, attempt: Attempt) -> None:

@@ -78,7 +78,8 @@ def _estimate(attempt: Attempt, reservation: Reservation) -> Usage:
     if not reply.parts and not reply.complete:
         output = max(output, int((monotonic() - reservation.made_at) * _UNSEEN_TOKENS_PER_SECOND))
     input_tokens = early.input_tokens or claim.likely_input_tokens
-    return early._replace(input_tokens=input_tokens, output_tokens=min(output, hold["output"]))
+    most = hold["output"] if claim.enforce else claim.max_output
+    return early._replace(input_tokens=input_tokens, output_tokens=min(output, most))
 
 
 def _reply_fingerprint(exchange: Exchange, attempt: Attempt) -> int:

@@ -1,6 +1,6 @@
 import re
 
-from gateway.dialects.translation.thinking import THINKING_FIELDS
+from gateway.dialects.translation.thinking import ABOVE_HIGH, THINKING_FIELDS
 from gateway.dialects.view import RequestView, ShapeError
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
@@ -8,9 +8,11 @@ from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.stages.translate import report_dropped
 from gateway.upstream.target import Target
-from policies.thinking.plan import already_says, settle
+from policies.thinking.plan import already_says, settle, with_own_effort
 from policies.thinking.table import Family, Level
 
+LEAST_THINKING = "least_thinking"
+"""In an attempt's scratch, if the gateway chose the thinking budget: the smallest that the model takes."""
 _OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 
 
@@ -33,7 +35,7 @@ class Thinking(Stage):
 
     def _set(self, exchange: Exchange, attempt: Attempt, chosen: Level | None) -> None:
         request, fields, family = attempt.request, THINKING_FIELDS[attempt.dialect.name], self._family(attempt)
-        wanted = chosen or THINKING_FIELDS[exchange.dialect.name].level(exchange.request)
+        wanted = chosen or self._clients_level(exchange)
         as_written = chosen is None and attempt.translator is None
         if family is None:
             if wanted and not as_written and attempt.reason != "side":
@@ -46,16 +48,34 @@ class Thinking(Stage):
         plan = settle(family, wanted, fields.features(request), limit)
         if wanted and as_written and not plan.lowered_by and already_says(family, wanted, fields.stated(request)):
             plan = plan._replace(setting=None)
+        if plan.setting and plan.setting.budget and not as_written:
+            attempt.scratch[LEAST_THINKING] = family.min_budget
+        if fields.effort_stands_apart:
+            plan = with_own_effort(plan, family, fields.stated(request))
         attempt.details[self.name] = {"level": plan.level, "wanted": wanted}
         if plan.lowered_by:
             exchange.flag("thinking_lowered", wanted=wanted, because=plan.lowered_by)
+        elif chosen is None and plan.setting and (effort := _clients_effort(exchange)) in ABOVE_HIGH:
+            exchange.flag("thinking_lowered", wanted=effort, because="model")
         report_dropped(exchange, set(fields.apply(request, plan)))
+
+    def _clients_level(self, exchange: Exchange) -> Level | None:
+        request, fields = exchange.request, THINKING_FIELDS[exchange.dialect.name]
+        level = fields.level(request)
+        if level and fields.effort_stands_apart and fields.stated(request).type is None:
+            family = self.config.thinking_table.find(exchange.dialect.api, request.model)
+            return "off" if family and family.default == "off" else level
+        return level
 
     def _family(self, attempt: Attempt) -> Family | None:
         provider, table = attempt.target.provider, self.config.thinking_table
         return (
             table.families[provider.thinking] if provider.thinking else table.find(provider.api, attempt.target.model)
         )
+
+
+def _clients_effort(exchange: Exchange) -> object:
+    return THINKING_FIELDS[exchange.dialect.name].stated(exchange.request).effort
 
 
 def _rename_output_limit(request: RequestView, target: Target) -> None:

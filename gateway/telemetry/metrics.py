@@ -22,7 +22,7 @@ from prometheus_client import (
 )
 
 from budgets.money import to_usd
-from gateway.journal.records import Snapshot
+from gateway.journal.records import Snapshot, is_a_step
 from gateway.telemetry.labels import Bounded
 
 _CALL_BUCKETS = tuple(0.01 * 2**power for power in range(17))
@@ -89,7 +89,7 @@ class Metrics:
                     sums[self.findings, key, flag] += 1
                 for code in {each["name"] for each in step["findings"] if each["detail"].get("would_refuse")}:
                     sums[self.would_refuse, key, code] += 1
-            if step["status"] == 200 and step["conversation"] and not step["error"]:
+            if step["status"] == 200 and is_a_step(step) and not step["error"]:
                 sums[self.steps, key] += 1
                 sums[self.runs, key] += step["step"] == 1
             if "repeats" in step["details"].get("loop_guard", ()):

@@ -83,6 +83,10 @@ claude-fable-5:
   rejects_while_thinking: [sampling]
   <<: *always-adaptive
 
+gemini-without-thinking:
+  api: gemini
+  models: [gemini-*-tts*, gemini-2.5-flash*-image*]
+  "off": {}
 gemini-2.5-pro:
   api: gemini
   models: [gemini-2.5-pro*]

@@ -58,6 +58,14 @@ def already_says(family: Family, level: Level, stated: Stated) -> bool:
     return stated.budget in (None, setting.budget) or (level != "off" and setting.budget is not None)
 
 
+def with_own_effort(plan: Plan, family: Family, stated: Stated) -> Plan:
+    """For an API whose effort also bounds the answer: to turn thinking off must not put it back to the default."""
+    efforts = [each.effort for each in (family.low, family.medium, family.high) if each]
+    if plan.setting is None or plan.setting.effort or stated.effort not in efforts:
+        return plan
+    return plan._replace(setting=plan.setting.model_copy(update={"effort": stated.effort}))
+
+
 def is_classification(schema: Any, max_output_tokens: int | None) -> bool:
     """Whether the answer can only be a label."""
     return (max_output_tokens is not None and max_output_tokens <= TINY_OUTPUT) or _is_label(schema, schema, 4)

@@ -39,8 +39,8 @@ class GeminiView(RequestView):
         return whole_number(self._setting("candidateCount")) or 1
 
     @property
-    def thinking_budget(self) -> int:
-        return whole_number(self._setting("thinkingConfig", "thinkingBudget")) or 0
+    def thinking_budget_path(self) -> Path:
+        return self.locate("generationConfig", "thinkingConfig", "thinkingBudget")
 
     @property
     def output_schema(self) -> Any:
@@ -106,6 +106,8 @@ class GeminiView(RequestView):
         path = self.locate("systemInstruction")
         if isinstance(instruction := self.get(*path), dict):
             system.append(segment("system", path, instruction, _same, _read_message))
+        if isinstance(name := self.get(*(path := self.locate("cachedContent"))), str):
+            system.append(segment("system", path, name, _same, lambda _: Content()))
         return Prompt(tools, system, self._entries("contents", _role, _same, _read_message))
 
 

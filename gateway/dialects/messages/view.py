@@ -4,7 +4,7 @@ from gateway.dialects.blocks import THINKING_TYPES, plain_block, plain_field, re
 from gateway.dialects.document import Path, dig
 from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import Channel, Content, Role, Segment, ToolDefinition, objects, string
-from gateway.dialects.view import RequestView, ShapeError, as_definition, whole_number
+from gateway.dialects.view import RequestView, ShapeError, as_definition
 
 HOSTED_CALL_TYPES = ("server_tool_use", "mcp_tool_use")
 _CLIENT_TOOL_TYPES = ("custom", "bash", "text_editor", "computer", "browser", "memory")
@@ -19,8 +19,8 @@ class MessagesView(RequestView):
         return ("max_tokens",)
 
     @property
-    def thinking_budget(self) -> int:
-        return whole_number(self.get("thinking", "budget_tokens")) or 0
+    def thinking_budget_path(self) -> Path:
+        return ("thinking", "budget_tokens")
 
     @property
     def output_schema(self) -> Any:

@@ -100,8 +100,7 @@ class ResponsesView(RequestView):
 
 
 class CompactionView(ResponsesView):
-    def set_max_output_tokens(self, tokens: int) -> None:
-        """The endpoint takes no output limit."""
+    takes_output_limit = False
 
 
 def is_client_call(item: dict[str, Any]) -> bool:

@@ -10,19 +10,24 @@ from gateway.dialects.view import RequestView, ShapeError, whole_number
 from policies.thinking.plan import Plan, Stated
 from policies.thinking.table import Feature, Level, Setting
 
+ABOVE_HIGH = ("xhigh", "max")
+"""Efforts that only some models of a family take."""
 _LEVELS: dict[str, Level] = {
     "none": "off",
     "minimal": "off",
     "low": "low",
     "medium": "medium",
     "high": "high",
-    "xhigh": "high",
-    "max": "high",
+    **dict.fromkeys(ABOVE_HIGH, "high"),
 }
 _SAMPLING = ("temperature", "top_p", "top_k", "logprobs", "top_logprobs")
+_LOGPROBS = "message.output_text.logprobs"
 
 
 class ThinkingFields(ABC):
+    effort_stands_apart = False
+    """An effort holds without thinking too, and does not turn it on."""
+
     @abstractmethod
     def level(self, view: RequestView) -> Level | None:
         """What the request asks for, if anything."""
@@ -41,6 +46,8 @@ class ThinkingFields(ABC):
         removed = [key for key in _SAMPLING if key in view.body] if "sampling" in plan.remove else []
         for key in removed:
             view.delete((key,))
+        if "sampling" in plan.remove and isinstance(asked := view.body.get("include"), list) and _LOGPROBS in asked:
+            view.set(("include",), [each for each in asked if each != _LOGPROBS])
         if "forced_tool" in plan.remove:
             kept = {key: value for key, value in view.body["tool_choice"].items() if key != "name"}
             view.set(("tool_choice",), kept | {"type": "auto"})
@@ -82,6 +89,8 @@ class _Responses(ThinkingFields):
 
 
 class _Messages(ThinkingFields):
+    effort_stands_apart = True
+
     def level(self, view: RequestView) -> Level | None:
         kind, effort = view.get("thinking", "type"), _LEVELS.get(string(view.get("output_config", "effort")))
         if kind in ("disabled", "between_tools"):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateway.demo.provider import Call, Failure, Gate, Pause, Reply, Usage
+from tests.support.waiting import eventually
 
 # A token in costs a micro-dollar, and a token out ten.
 PRICES = {"prices": {"*": {"input": 1, "output": 10}}}
@@ -272,3 +273,36 @@ def test_absurd_counts_do_not_overflow_the_ledger(provider, limited, one_agent, 
     provider.always(Failure(400))
     step = one_agent(limited(run=run), max_tokens=10**30, extra={"n": 10**30}).ask("Hi")
     assert (step.status, step.headers.get("x-tidegate-error")) == (402 if code else 400, code)
+
+
+@pytest.mark.parametrize(("ids", "status"), [([91234] * 2500, 200), ([[91234] * 1250] * 2, 200), ([1] * 3001, 402)])
+def test_token_ids_count_as_one_token_each(limited, ids, status):
+    body, headers = {"model": "text-embedding-3-small", "input": ids}, {"authorization": f"Bearer {new_key()}"}
+    served = limited(request={"max_input_tokens": 3000})
+    assert served.post("/v1/embeddings", json=body, headers=headers).status_code == status
+
+
+def test_a_compaction_is_flagged_for_the_output_limit_that_it_cannot_take(gateway):
+    served = gateway(PRICES, policy={"budgets": {"key": {"max_usd_per_day": 0.02}}})
+    body, headers = {"model": "gpt-5", "input": "Hi"}, {"authorization": "Bearer sk-caller"}
+    assert (
+        served.post("/v1/responses/compact", json=body, headers=headers).headers["x-tidegate-flags"]
+        == "may_exceed_hold"
+    )
+    eventually(lambda: served.metric("tidegate_cost_usd_total"))
+    assert not served.metric("tidegate_runs_total")
+
+
+def test_an_observed_call_in_flight_leaves_its_team_room(gateway, provider, one_agent):
+    keys = {
+        name: {"secret": f"secret-of-the-key-{name}", "team": "red", "policy": name} for name in ("trial", "default")
+    }
+    config = {"keys": keys, "teams": {"red": {"max_usd_per_day": 1}}, "policies": {"trial": {"mode": "observe"}}}
+    served, gate = gateway(PRICES | config), Gate()
+    provider.script(Reply(gate, "Slow."), "Quick.")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(one_agent(served, key=keys["trial"]["secret"], model="gpt-5").ask, "Hi")
+        gate.wait_for()
+        status = one_agent(served, key=keys["default"]["secret"]).ask("Hi").status
+        gate.open()
+    assert status == 200

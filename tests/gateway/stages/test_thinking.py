@@ -31,6 +31,7 @@ EXPECTED = {
     "vllm": ["template False", "template True 2048", "template True 8192", "template True 24576"],
     "llama.cpp": ["template False", *["template True"] * 3],
 }
+SPEECH = "gemini-2.5-flash-preview-tts"
 SERVERS = ("vllm", "llama.cpp")
 HARD = "Prove that this lock-free queue is linearizable, analyze its complexity, and design tests for each race."
 # What clashes with thinking somewhere, and a setting of the client's own that most models would refuse.
@@ -81,6 +82,7 @@ def ask(shared_gateway, provider, one_agent):
 def test_the_table_below_has_a_model_of_every_bundled_family():
     table = Table()
     found = [table.families[name] if name in SERVERS else table.find(api_of(name), name) for name in EXPECTED]
+    found.append(table.find("gemini", SPEECH))
     assert set(map(id, found)) == set(map(id, table.families.values()))
 
 
@@ -204,3 +206,40 @@ def test_the_older_name_of_the_output_limit_is_restated_for_openai(ask, provider
     assert provider.last.json["max_completion_tokens"] == 5
     ask("deepseek-chat", "chat", "off", extra={"max_tokens": 5})
     assert provider.last.json["max_tokens"] == 5
+
+
+def test_a_speech_model_gets_no_thinking_budget(gateway, provider, one_agent):
+    step = one_agent(gateway(policy={"thinking": "high"}), dialect="gemini", model=SPEECH).ask("Say hello.")
+    assert provider.last.body == step.sent
+
+
+@pytest.mark.parametrize(
+    ("to", "thinking", "effort", "sent", "is_lowered"),
+    [
+        ("claude-sonnet-4-5", None, "high", ({"type": "disabled"}, None), False),
+        ("claude-opus-4-8", {"type": "disabled"}, "low", ({"type": "disabled"}, {"effort": "low"}), False),
+        ("claude-opus-4-8", {"type": "adaptive"}, "max", ({"type": "adaptive"}, {"effort": "high"}), True),
+    ],
+)
+def test_a_reroute_keeps_effort_and_thinking_apart(
+    gateway, provider, one_agent, to, thinking, effort, sent, is_lowered
+):
+    extra = {"output_config": {"effort": effort}, **({"thinking": thinking} if thinking else {})}
+    served = gateway(policy={"routes": [{"to": f"anthropic/{to}"}]})
+    step = one_agent(served, dialect="messages", model="claude-opus-4-7", sdk=False, extra=extra).ask("Hi")
+    assert (provider.last.json["thinking"], provider.last.json.get("output_config")) == sent
+    assert ("thinking_lowered" in step.flags) == is_lowered
+
+
+def test_log_probabilities_are_not_asked_for_beside_thinking(ask, provider):
+    include = ["reasoning.encrypted_content", "message.output_text.logprobs"]
+    ask("gpt-5.1", "responses", "high", extra={"top_logprobs": 2, "include": include})
+    assert provider.last.json["include"] == include[:1]
+
+
+@pytest.mark.parametrize(("dollars", "budget"), [(0.25, 1024), (0.5, 24_576)])
+def test_a_chosen_thinking_budget_gives_way_only_to_a_refusal(gateway, provider, one_agent, dollars, budget):
+    served = gateway(policy={"thinking": "high", "budgets": {"key": {"max_usd_per_day": dollars}}})
+    step = one_agent(served, dialect="messages", model="claude-sonnet-4-5", max_tokens=64_000, sdk=False).ask("Hi")
+    assert (step.status, provider.last.json["thinking"]["budget_tokens"]) == (200, budget)
+    assert ("thinking_lowered" in step.flags) == (budget == 1024)
