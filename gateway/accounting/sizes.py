@@ -11,7 +11,7 @@ from gateway.dialects.segments import Segment
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 
-_MEMORY = "tokens"
+_MEMORY, _OPENING = "tokens", "stored_opening_tokens"
 _FRAMING = 8
 _TOOL_INSTRUCTIONS = {"anthropic": 350}  # the provider's own words about tool use, which the request does not show
 _MEDIA_TOKENS = 2000
@@ -39,6 +39,8 @@ class PromptSize:
             elif earlier_head == self._head and history == xxh32_intdigest(prompt.history(count)):
                 self._known, self._reasoning, self._hidden = input_tokens, reasoning, _FRAMING
                 new = prompt.messages[count:]
+            elif earlier_head == self._head:
+                self._known = exchange.recall(_OPENING) or 0
 
         self._new = prompt.tools + prompt.system + prompt.messages if new is None else new
         size = sum(map(_size_of, self._new))
@@ -55,6 +57,11 @@ class PromptSize:
         counts = [usage.input_tokens, usage.output_tokens, usage.reasoning_tokens]
         history = xxh32_intdigest(self._prompt.history())
         self._exchange.remember(_MEMORY, [*counts, self._head, len(self._prompt.messages), history])
+        request, opening = self._attempt.request, None
+        if request.is_partly_stored and not request.opaque:
+            shown = sum(map(_likely_size, request.tools + request.system + request.messages))
+            opening = max(usage.input_tokens - likely_tokens(shown), 0)
+        self._exchange.remember(_OPENING, opening)
 
     def unbounded_by(self) -> str:
         """What the provider may bill beyond the text that the gateway sees, if anything."""

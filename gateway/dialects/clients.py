@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
 from gateway.dialects.document import dig
@@ -53,13 +53,20 @@ def latest_summary(messages: list[Segment]) -> str:
 
 
 def is_from_the_user(message: Segment) -> bool:
-    """Whether a person may have written something here, as against a tool or the agent's own program."""
+    """Whether a person may have written or said something here. A picture alone may be an agent's screenshot."""
     if message.role not in ("user", "result"):
         return False
-    return any(text.channel == "user" and not _WRITTEN_BY_THE_CLIENT.match(text.value) for text in message.texts)
+    if any(text.channel == "user" and not _WRITTEN_BY_THE_CLIENT.match(text.value) for text in message.texts):
+        return True
+    return message.role == "user" and any(map(_is_audio, message.content.attachments))
 
 
 def since_the_user_spoke(messages: list[Segment]) -> list[Segment]:
     """The part of a history that belongs to the current run."""
     start = next((index for index in reversed(range(len(messages))) if is_from_the_user(messages[index])), 0)
     return messages[start:]
+
+
+def _is_audio(block: dict[str, Any]) -> bool:
+    types = (dig(each, name) for each in block.values() for name in ("mimeType", "mime_type"))
+    return block.get("type") == "input_audio" or any(string(each).startswith("audio/") for each in types)

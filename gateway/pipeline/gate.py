@@ -107,6 +107,8 @@ class Gate:
     def _render(self, frame: Frame) -> bytes:
         document = None
         for part, offset, text, path, encoded, spelled in frame.slots:
+            if offset == PREVIEW and not part.length and self._enforcing:  # the call never came, so nothing read it
+                return b""
             if not part.replacements or not self._enforcing:
                 continue
             if (edited := part.final_text if offset == PREVIEW else part.edited(text, offset)) == text:

@@ -1,5 +1,6 @@
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import pairwise
 
 from budgets.storage.errors import StateUnavailable
 from gateway.dialects.clients import Naming, asks_for_a_title, is_from_the_user, naming
@@ -149,7 +150,15 @@ def _is_foreign(exchange: Exchange, turn: Turn) -> bool:
     if turn.run == exchange.identity.run or not turn.is_of_another_user_than(user):
         return False
     # Some clients name the user only when they speak, or only before the provider holds the history.
-    return bool(user) or (not exchange.request.opaque and _user_spoke(exchange, exchange.new_messages, turn))
+    return bool(user) or (not exchange.request.opaque and _adds_a_message(exchange.new_messages))
+
+
+def _adds_a_message(new: list[Segment]) -> bool:
+    """A picture alone counts after an answer, but not after a call."""
+    return any(map(is_from_the_user, new)) or any(
+        before.role == "assistant" and not before.calls and each.role == "user" and each.content.media
+        for before, each in pairwise(new)
+    )
 
 
 def _tell_tasks_apart(exchange: Exchange, found: Found | None) -> None:
@@ -168,19 +177,9 @@ def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: 
     # A sub-agent in the background stays in its run, although its parent may have begun another.
     is_the_same_sub_agent = previous and names.agent and previous.agent == names.agent
     may_go_on = is_the_same_sub_agent or not parent
-    if previous and may_go_on and not _user_spoke(exchange, _since_the_last_reply(exchange), previous):
+    if previous and may_go_on and not any(map(is_from_the_user, _since_the_last_reply(exchange))):
         return previous.run
     return parent.run if parent else new_run_id()
-
-
-def _user_spoke(exchange: Exchange, messages: Iterable[Segment], before: Turn) -> bool:
-    """Media without words is a person's photo or voice after an answer, but a tool's screenshot after a call."""
-    if any(map(is_from_the_user, messages)):
-        return True
-    if not any(each.role == "user" and each.content.media for each in exchange.new_messages[-1:]):
-        return False
-    latest = next((each for each in reversed(exchange.new_messages) if each.role in ("assistant", "result")), None)
-    return latest.role == "assistant" and not latest.calls if latest else not before.called_tools
 
 
 def _since_the_last_reply(exchange: Exchange) -> Iterator[Segment]:

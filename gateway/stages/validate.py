@@ -45,7 +45,7 @@ class Validate(Stage):
         exchange.request = request
         if request.in_background:
             message = "The gateway cannot police or bill a response made in the background. Leave `background` out."
-            exchange.refuse(Refusal("unsupported_route", message))
+            raise Refusal("unsupported_route", message)
         if exchange.dialect.conversational and (messages := request.messages) and messages[-1].role == "user":
             self._check_input(exchange, messages[-1])
 

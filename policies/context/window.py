@@ -28,6 +28,7 @@ def plan_rebuild(history: Sequence[Entry], target_tokens: int) -> list[int]:
     kept = [*users[:1], *users[-1:], *groups[-1:], *steps[-1:]]
     kept += [group for group in groups if any(history[position].has_users_words for position in group)][-1:]
     kept += [group for group in groups if any(history[position].is_a_summary for position in group)][-1:]
+    kept += [group for group in groups[:1] if history[group[0]].author == "tool"]  # the provider holds its call
     excess = sum(entry.tokens for entry in history) - target_tokens
     dropped: list[int] = []
     for group in groups:

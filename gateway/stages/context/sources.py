@@ -28,8 +28,10 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
     asked = next(filter(is_from_the_user, reversed(exchange.new_messages)), None)
     if asked is None or not _opens_a_task(exchange) or identity.agent or exchange.observing:
         return
-    exchange.remember(_ASKED_FOR, request.prompt.history_name())
     query = "\n".join(as_sent(request, text) for text in asked.texts if text.channel == "user")
+    if not query:  # a voice message
+        return
+    exchange.remember(_ASKED_FOR, request.prompt.history_name())
     question = {
         "query": head(query, MAX_QUERY_BYTES),
         "run": identity.run,

@@ -58,7 +58,9 @@ async def fit_window(services: "Services", exchange: Exchange, window: Window, s
     leaving = [messages[position] for position in positions]
     summary = await _summarise(services, exchange, window, leaving, summaries)
     edits.drop(leaving)
-    edits.insert_after(leaving[-1], [request.note(_SUMMARISED + summary if summary else _DROPPED)])
+    # Clients clear old results in place, which would take the note with them where results have no ids.
+    place = next((each for each in reversed(leaving) if each.role != "result"), leaving[-1])
+    edits.insert_after(place, [request.note(_SUMMARISED + summary if summary else _DROPPED)])
     # Newer models refuse thinking that was signed over another history, but accept a history without it.
     for message in messages[positions[0] :]:
         edits.remove_thinking(message)

@@ -141,11 +141,17 @@ def test_codex_names_its_run_by_the_root_turn(shared_gateway, one_agent):
     assert run_of("t-1") == run_of("t-1", **child) != run_of("t-2")
 
 
-@pytest.mark.parametrize(("reply", "is_a_new_run"), [("Show me the damage.", True), (Call("screenshot"), False)])
-def test_a_picture_alone_starts_a_run_only_after_an_answer(shared_gateway, provider, one_agent, reply, is_a_new_run):
-    provider.script(reply, "I see.")
-    agent = one_agent(shared_gateway(), tools=["screenshot"])
-    first = agent.ask("Look at this for me.")
-    agent.history += agent.wire.results([(call, "Taken.") for call in first.calls], False)
-    agent.history.append({"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]})
+@pytest.mark.parametrize(
+    ("dialect", "message", "is_a_new_run"),
+    [
+        ("chat", {"content": [{"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}]}, True),
+        ("gemini", {"parts": [{"inlineData": {"mimeType": "audio/wav", "data": "AAAA"}}]}, True),
+        ("chat", {"content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}, False),
+        ("gemini", {"parts": [{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]}, False),
+    ],
+)
+def test_a_voice_starts_a_run_but_a_screenshot_does_not(gateway, one_agent, dialect, message, is_a_new_run):
+    agent = one_agent(gateway(), dialect=dialect, sdk=False)
+    first = agent.ask("Open the settings.")
+    agent.history.append({"role": "user", **message})
     assert (agent.step().run != first.run) == is_a_new_run

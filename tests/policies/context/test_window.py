@@ -24,6 +24,7 @@ def rebuilt(history, target):
         ("uauau", 0, "u--au"),
         ("uatatu", 0, "u--atu"),
         ("uautat", 40, "u---at"),
+        ("tatat", 0, "t--at"),
         ("u", 0, "u"),
         ("", 0, ""),
     ],

@@ -215,3 +215,13 @@ def test_a_sub_agents_rebuild_leaves_its_parents_alone(gateway, provider, one_ag
     assert "window_rebuilt" in helper.step().flags
     parent.send_results("ok")
     assert provider.last.prompt.startswith(rebuilt.prompt)
+
+
+def test_a_summary_outlasts_the_clearing_of_results_that_have_no_ids(gateway, provider, one_agent):
+    agent = one_agent(gateway(policy=SUMMARISING), tools=["read"])
+    work(agent, provider)
+    for message in agent.history:
+        if message["role"] == "tool" and message["tool_call_id"] not in provider.last.prompt:
+            message["content"] = "[cleared]"
+    agent.ask("And now?")
+    assert "SUMMARY" in provider.last.prompt and "[cleared]" not in provider.last.prompt
