@@ -1,23 +1,29 @@
-"""What coding agents say about their runs, in headers and in the messages that they write themselves."""
+"""What agents and their frameworks say about their runs, in headers and in the messages that they write themselves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
+from gateway.dialects.blocks import read_blocks
 from gateway.dialects.document import dig
-from gateway.dialects.segments import Segment, string
+from gateway.dialects.segments import Channel, Content, Segment, string
 
 _LONGEST_ID = 200
 _SUMMARIES = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
 )
+FEEDBACK = ("Your previous response failed the application's validation", "Validation feedback:\n")
+"""How pydantic-ai asks for another answer. It quotes the model's own."""
 _WRITTEN_BY_THE_CLIENT = re.compile(
-    rf"\s*(?:$|<(?:system-reminder|task-notification)>|{'|'.join(_SUMMARIES)}"
+    rf"\s*(?:$|<(?:system-reminder|task-notification)>|{'|'.join(_SUMMARIES + FEEDBACK)}"
+    r"|</?pyai:|This is file \w+:$"
     r"|Base directory for this skill:|You are performing a CONTEXT CHECKPOINT COMPACTION"
     r"|[\s\S]{0,600}?Your task is to create a detailed summary of (?:the|this) conversation)"
 )
+_HANDOFF = "For context, here is the conversation so far"
+_HANDED_OVER = re.compile(r"^\d+\. (?:user(?: \(.*?\))?: (.*)|(\{.*))", re.M)
 
 
 class Naming(NamedTuple):
@@ -65,6 +71,20 @@ def since_the_user_spoke(messages: list[Segment]) -> list[Segment]:
     """The part of a history that belongs to the current run."""
     start = next((index for index in reversed(range(len(messages))) if is_from_the_user(messages[index])), 0)
     return messages[start:]
+
+
+def handed_over(message: Segment) -> Iterator[tuple[Channel, str]]:
+    """The user's words and the tools' results in the one message into which openai-agents nests a history."""
+    for text in message.texts if message.role == "assistant" else ():
+        for said, item in _HANDED_OVER.findall(text.value) if text.value.startswith(_HANDOFF) else ():
+            try:
+                entry = exact_json.loads_plain(exact_json.encode(item)) if item else {"role": "user", "content": said}
+            except (ValueError, RecursionError):
+                continue
+            content = Content()
+            read_blocks(content, "user", entry.get("content") if entry.get("role") == "user" else None, ())
+            read_blocks(content, "tool", entry.get("output"), ())
+            yield from ((each.channel, each.value) for each in content.texts)
 
 
 def _is_audio(block: dict[str, Any]) -> bool:

@@ -3,12 +3,13 @@ import json
 from gateway.config.policy import Policy
 from gateway.dialects import exact_json
 from gateway.dialects.reply import Part
+from gateway.dialects.view import RequestView
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage, Watcher
 from gateway.stages.corrections import ask_again, final_choices
-from policies.output.contracts import check_answer, strip_fence
+from policies.output.contracts import check_answer, is_unfinished_json, strip_fence
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
@@ -78,11 +79,10 @@ class _Contract(Watcher):
             self._refuse("; ".join(problems))
 
     def _problems(self, choice: int) -> list[str]:
-        reply, messages, paused = self._attempt.reply, self._exchange.request.messages, self._exchange.request.is_paused
+        reply = self._attempt.reply
         parts = [part for part in reply.parts if part.kind == "text" and part.choice == choice]
         parts = parts[-1:] if reply.used_hosted_tools or reply.has_commentary else parts  # It talks while it works.
-        prefill = messages[-1].texts if messages and messages[-1].role == "assistant" and not paused else []
-        opening = "".join(text.value for text in prefill)
+        opening = _prefill(self._exchange.request)
         # Masked values are put back and found ones redacted, so either side of those edits may be the valid one.
         problems = check_answer(opening + "".join(self._answers.get(part, part.text) for part in parts), self._schemas)
         if problems and any(part.replacements for part in parts):
@@ -99,3 +99,10 @@ class _Contract(Watcher):
         corrections = ask_again(exchange, self._attempt, settings.retries, {}, note)
         advice = "Send the request again, loosen the schema, or raise `output.retries`."
         exchange.refuse(Refusal("output_invalid", f"The answer breaks its contract{corrections}: {problems}. {advice}"))
+
+
+def _prefill(request: RequestView) -> str:
+    """JSON that the client began. Frameworks also end a history with a whole answer, which is none."""
+    last = [message for message in request.messages[-1:] if message.role == "assistant" and not request.is_paused]
+    text = "".join(text.value for message in last for text in message.texts)
+    return text if is_unfinished_json(text) else ""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from gateway.config.pii import Action
 from gateway.config.policy import Policy
 from gateway.config.root import Config
+from gateway.dialects.clients import handed_over
 from gateway.dialects.reply import Part
 from gateway.dialects.segments import Segment
 from gateway.dialects.view import RequestView
@@ -195,4 +196,6 @@ def _acts(actions: dict[str, Action]) -> bool:
 
 
 def _texts(segments: list[Segment], channels: tuple[str, ...]) -> Iterator[str]:
-    return (text.value for segment in segments for text in segment.texts if text.channel in channels)
+    for segment in segments:
+        yield from (text.value for text in segment.texts if text.channel in channels)
+        yield from (text for channel, text in handed_over(segment) if channel in channels)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+import jiter
+
 from policies.schemas import Schema, UnreadableJson, read_json
 
 _OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?>json[c5]?+|[a-z][\w-]*+(?=\s++[{[])|)", re.I)
@@ -15,6 +17,14 @@ def check_answer(text: str, schemas: Iterable[Schema] = ()) -> list[str]:
     except UnreadableJson as error:
         return [f"it is not valid JSON: {error}"]
     return [problem for schema in schemas for problem in schema.problems(value)]
+
+
+def is_unfinished_json(text: str) -> bool:
+    try:
+        jiter.from_json(text.encode(errors="replace"))
+    except ValueError as error:
+        return str(error).startswith("EOF")
+    return False
 
 
 def strip_fence(text: str) -> tuple[int, int]:

@@ -1,9 +1,10 @@
 """Tells a tool's failure from its answer where the API has no flag for it."""
 
-import ast
 import json
 import re
 from typing import Any
+
+from policies.tools.printed import read_printed
 
 _FAILURE = re.compile(
     r"""\W{0,3}(?:
@@ -12,6 +13,9 @@ _FAILURE = re.compile(
         | (?-i:[\w.]{1,80}(?:Error|Exception))\s*(?:[:(]|$)
         | an?\s(?:\w+\s)?error\s(?:has\s)?occurred | traceback\s\(most | something\swent\swrong
         | (?:request\s|connection\s)?timed\sout | timeout\s*(?:$|[.!]|after) | permission\sdenied
+        | (?:the\s)?(?:tool|command)(?:\s(?:call|execution|use|'[^']+'))?\s
+            (?:timed\sout | was\s(?:not\s(?:approved|executed)|denied|rejected|cancell?ed|interrupted))
+        | (?:the\s)?user\s(?:rejected|denied|declined)\s(?:the|this)\stool
         | \d+\svalidation\serrors?\b | unknown\stool
         | (?:http\S{0,4}\s)?[45]\d\d:?\s(?:bad|unauth|forbid|not\sfound|too\smany|internal|service|gateway)
         | (?:internal\sserver\serror|service\sunavailable)
@@ -23,7 +27,6 @@ _FAILURE = re.compile(
 _FAILED_STATUS = re.compile(r"error|failed|failure|timeout|[45]\d\d", re.I)
 _WRAPPERS = ("result", "output")
 _MAX_WRAPPING = 4
-_MAX_REPR_LENGTH = 100_000
 
 
 def reads_as_error(text: str) -> bool:
@@ -53,8 +56,6 @@ def _reports_error(value: Any, depth: int) -> bool:
 def _structure_in(text: str) -> Any:
     """Frameworks send a tool's return value as JSON, or as Python prints it."""
     try:
-        if text.startswith(("{'", "[{'")) and len(text) <= _MAX_REPR_LENGTH:
-            return ast.literal_eval(text)
-        return json.loads(text) if text.startswith(("{", "[")) else None
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return read_printed(text) or (json.loads(text) if text.startswith(("{", "[")) else None)
+    except (ValueError, RecursionError):
         return None

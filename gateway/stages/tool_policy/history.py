@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from budgets.storage.errors import StateUnavailable
-from gateway.dialects.clients import since_the_user_spoke
+from gateway.dialects.clients import FEEDBACK, handed_over, since_the_user_spoke
 from gateway.dialects.reply import Reply
 from gateway.dialects.segments import Result, Segment
 from gateway.pipeline.exchange import Exchange
@@ -100,7 +100,8 @@ class History:
         for message in request.messages:
             answers = {text for result in message.results for text in result.texts}
             given = [text for text in message.texts if text.channel in ("user", "tool") and text not in answers]
-            sources += [(as_sent(request, text), None) for text in given]
+            sources += [(as_sent(request, text), None) for text in given if not text.value.startswith(FEEDBACK)]
+            sources += [(text, None) for _, text in handed_over(message)]
             for result in message.results:
                 call = self.results.call(result)
                 arguments = as_sent(request, call.input) if call else earlier.get(result.call_id, "")

@@ -138,3 +138,14 @@ def test_each_choice_is_judged_by_itself(served, provider, one_agent, messages, 
         one_agent(served, key="sk-for-the-strict", schema=SCHEMA, tools=["look"], extra={"n": 2}).ask("Rate it.").status
         == status
     )
+
+
+@pytest.mark.parametrize(
+    ("before", "answer", "status"),
+    [('{"score":', " 7}", 200), ('{"score":', " 11}", 422), (GOOD, GOOD, 200), ("[Draft] Seven.", GOOD, 200)],
+)
+def test_only_unfinished_json_is_a_prefill(served, provider, one_agent, before, answer, status):
+    provider.script(answer)
+    agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema=SCHEMA, sdk=False)
+    agent.history = [{"role": "user", "content": "Rate it."}, {"role": "assistant", "content": before}]
+    assert agent.step().status == status

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from policies.tools.lint import ToolDefinition, lint_result, lint_tools
@@ -33,14 +35,35 @@ def test_answers_and_useful_errors_get_none(text):
     "text",
     ["Error: no such job", "ValueError('x')", "An error occurred while running the tool.", '{"ok": false}',
      "Traceback (most recent call last):", '{"status": "FAILED"}', "<tool_use_error>no</tool_use_error>",
-     "503 Service Unavailable", "Не удалось подключиться", '{"result": "Error: down"}', "{'error': 'down'}"],
+     "503 Service Unavailable", "Не удалось подключиться", '{"result": "Error: down"}', "{'error': 'down'}",
+     "Tool execution was not approved.", "Tool 'check' timed out after 0.1 seconds.", "The tool call was denied.",
+     "User rejected the tool call for `check`", "{'error': ValueError('x'), 'by': <function f at 0x7f>}"],
 )  # fmt: skip
 def test_a_failure_is_known_by_its_opening(text):
     assert reads_as_error(text)
 
 
 @pytest.mark.parametrize(
-    "text", ["No errors found", '{"error": null, "ok": true}', "Error rates fell", "404 items", ""]
+    "text",
+    [
+        "No errors found",
+        '{"error": null, "ok": true}',
+        "Error rates fell",
+        "404 items",
+        "",
+        "error=None ok=True",
+        "Row(note='error=1 ok=False')",
+        "x=1 error=none",
+        "The tool was found.",
+    ],
 )
 def test_an_answer_that_mentions_errors_is_no_failure(text):
     assert not reads_as_error(text)
+
+
+@pytest.mark.filterwarnings("ignore:invalid escape")
+def test_no_printed_text_raises():
+    chance = random.Random(3)
+    pieces = ["{'", "'", '"', "a=", " ", "A(", ")", "}", ":", ",", "<", ">", "\\", "[", "]", "**", "1", "\0", "\ud800"]
+    for _ in range(5000):
+        assert not reads_as_error("".join(chance.choices(pieces, k=chance.randrange(1, 12))))

@@ -1,0 +1,123 @@
+"""What real frameworks write into a history themselves: feedback, notices, wrappers and nested handoffs."""
+
+import datetime
+import enum
+from dataclasses import dataclass
+
+import pytest
+from pydantic import BaseModel, Field
+
+from gateway.demo.provider import Call
+
+EMAIL = "maria.keller@posteo.de"
+CHECK, REFUND = Call("check"), Call("refund", {"amount": 50})
+AFTER = {"tools": {"rules": [{"tool": "refund", "after": ["check"]}]}}
+GROUNDED = {"tools": {"rules": [{"tool": "refund", "grounded": ["amount"]}]}}
+
+
+class Rating(BaseModel):
+    score: int = Field(le=10)
+
+
+class Status(enum.Enum):
+    FAILED = "failed"
+
+
+class Verdict(BaseModel):
+    note: str
+    status: Status
+
+
+@dataclass
+class Outcome:
+    ok: bool
+
+
+def refund(amount: int) -> str:
+    """Pays an amount back."""
+    return "Refunded."
+
+
+@pytest.fixture
+def under(gateway, monkeypatch):
+    def start(policy):
+        monkeypatch.setenv("OPENAI_BASE_URL", gateway(policy=policy).url + "/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-caller")
+
+    return start
+
+
+async def with_openai_agents(result="Fine.", task="Refund 50.", **second):
+    """With `second`, there is an agent to hand off to, which gets the history nested."""
+    from agents import Agent, OpenAIResponsesModel, RunConfig, Runner, function_tool
+    from openai import AsyncOpenAI
+
+    async with AsyncOpenAI() as client:
+        tools = [function_tool(lambda: result, name_override="check"), function_tool(refund)]
+        options = {"model": OpenAIResponsesModel("gpt-5.4-mini", client), "tools": tools}
+        agent = Agent("desk", handoffs=[Agent("billing", **options, **second)] if second else [], **options)
+        settings = RunConfig(nest_handoff_history=True, tracing_disabled=True)
+        return (await Runner.run(agent, task, run_config=settings)).final_output
+
+
+async def with_pydantic_ai(result="Fine.", **options):
+    from pydantic_ai import Agent, Tool
+
+    tools = [Tool(lambda: result, name="check"), refund]
+    return (await Agent("openai-chat:gpt-5.4-mini", tools=tools, retries=9, **options).run("Refund me.")).output
+
+
+@pytest.mark.parametrize(
+    "result",
+    [{"error": "sanctioned", "at": datetime.date(2026, 1, 1)}, Verdict(note="a b=c", status="failed"), Outcome(False)],
+)
+async def test_a_failure_as_python_prints_it_is_no_passed_check(under, provider, result):
+    under(AFTER)
+    provider.script(CHECK, REFUND)
+    with pytest.raises(Exception, match="only after `check`"):
+        await with_openai_agents(result)
+
+
+@pytest.mark.parametrize("task", [f"Refund 50 to {EMAIL}", f"Refund 50\nto {EMAIL}"])
+async def test_the_users_words_stay_theirs_after_a_nested_handoff(under, provider, task):
+    under(GROUNDED)
+    provider.script(Call("transfer_to_billing"), REFUND, f"Sent to {EMAIL}")
+    assert await with_openai_agents(task=task, instructions="Pay.") == f"Sent to {EMAIL}"
+
+
+async def test_a_nested_history_is_no_start_of_the_answer(under, provider):
+    under({"output": {"action": "block"}})
+    provider.script(Call("transfer_to_billing"), '{"score": 1}')
+    assert await with_openai_agents(output_type=Rating) == Rating(score=1)
+
+
+async def test_a_frameworks_feedback_starts_no_run(under, provider):
+    from pydantic_ai import PromptedOutput
+
+    under({"budgets": {"run": {"max_iterations": 3}}})
+    provider.always(lambda _: f'{{"score": {100 + len(provider.requests)}}}')
+    with pytest.raises(Exception, match="3 steps, and the limit is 3"):
+        await with_pydantic_ai(output_type=PromptedOutput(Rating))
+
+
+async def test_a_frameworks_feedback_grounds_nothing(under, provider):
+    from pydantic_ai import PromptedOutput
+
+    under(GROUNDED)
+    provider.script('{"score": 50}', REFUND, '{"score": 1}')
+    with pytest.raises(Exception, match="stands in no user message"):
+        await with_pydantic_ai(output_type=PromptedOutput(Rating))
+
+
+async def test_a_tools_picture_starts_no_run(under, provider):
+    from pydantic_ai import BinaryContent
+
+    under(AFTER)
+    provider.script(CHECK, REFUND, "Done.")
+    assert await with_pydantic_ai(["Fine.", BinaryContent(b"\x89PNG", media_type="image/png")]) == "Done."
+
+
+async def test_a_rule_on_the_final_tool_stands_in_for_require(under, provider):
+    under({"tools": {"rules": [{"tool": "final_result", "after": ["check"]}], "retries": 1}})
+    provider.script(Call("final_result", {"score": 1}), CHECK, Call("final_result", {"score": 2}))
+    assert await with_pydantic_ai(output_type=Rating) == Rating(score=2)
