@@ -1,7 +1,6 @@
 """A prompt as a provider's cache sees it: pieces of JSON in render order."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -14,7 +13,7 @@ Path = tuple[str | int, ...]
 
 MARKERS = frozenset({"cache_control", "prompt_cache_breakpoint"})
 """Keys that steer the cache, and that the model never reads."""
-_FIELD_NAME = re.compile(r"[A-Za-z_$-]{1,40}[0-9]{0,2}")
+_PAYLOADS = ("args", "arguments", "input", "response")
 
 
 class Piece(Protocol):
@@ -97,8 +96,8 @@ def strings(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
 
 
 def without_data(path: Path) -> Path:
-    """For a record. A tool's JSON may be keyed by addresses or numbers, so only plain field names stay."""
-    return tuple(step if isinstance(step, int) or _FIELD_NAME.fullmatch(step) else "_" for step in path)
+    """For a record. It ends at a call's arguments or a tool's result, whose keys may be names or addresses."""
+    return next((path[:end] for end, step in enumerate(path[1:], 2) if step in _PAYLOADS), path)
 
 
 def format_path(path: Path) -> str:

@@ -58,15 +58,23 @@ class RedisLink:
 
     async def scan(self, pattern: str) -> AsyncIterator[list[bytes]]:
         """Batches of the keys that match, from every master. A key may come twice."""
-        for channel in await self._servers.masters() if isinstance(self._servers, Cluster) else [self._servers]:
+        for channel in await self._masters():
             cursor = None
             while cursor != b"0":
                 cursor, keys = await channel.submit(("SCAN", cursor or b"0", "MATCH", pattern, "COUNT", 500))
                 if keys:
                     yield keys
 
+    async def ping(self) -> None:
+        """Every master."""
+        for channel in await self._masters():
+            await channel.submit(("PING",))
+
     async def close(self) -> None:
         await self._servers.close()
+
+    async def _masters(self) -> list[Channel]:
+        return await self._servers.masters() if isinstance(self._servers, Cluster) else [self._servers]
 
     def _send(self, command: Command) -> Awaitable[Any]:
         if isinstance(self._servers, Cluster):

@@ -57,11 +57,9 @@ class PromptSize:
         counts = [usage.input_tokens, usage.output_tokens, usage.reasoning_tokens]
         history = xxh32_intdigest(self._prompt.history())
         self._exchange.remember(_MEMORY, [*counts, self._head, len(self._prompt.messages), history])
-        request, opening = self._attempt.request, None
-        if request.is_partly_stored and not request.opaque:
-            shown = sum(map(_likely_size, request.tools + request.system + request.messages))
-            opening = max(usage.input_tokens - likely_tokens(shown), 0)
-        self._exchange.remember(_OPENING, opening)
+        request = self._attempt.request
+        has_an_opening = request.is_partly_stored and not request.opaque
+        self._exchange.remember(_OPENING, usage.cache_read_tokens if has_an_opening else None)
 
     def unbounded_by(self) -> str:
         """What the provider may bill beyond the text that the gateway sees, if anything."""

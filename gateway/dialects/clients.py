@@ -59,17 +59,29 @@ def latest_summary(messages: list[Segment]) -> str:
 
 
 def is_from_the_user(message: Segment) -> bool:
-    """Whether a person may have written or said something here. A picture alone may be an agent's screenshot."""
+    """Whether a person may have written something here, as against a tool or the agent's own program."""
     if message.role not in ("user", "result"):
         return False
-    if any(text.channel == "user" and not _WRITTEN_BY_THE_CLIENT.match(text.value) for text in message.texts):
+    return any(text.channel == "user" and not _WRITTEN_BY_THE_CLIENT.match(text.value) for text in message.texts)
+
+
+def starts_a_run(messages: list[Segment], index: int) -> bool:
+    """A person's words do, and so does a voice or a file after an answer. A picture may be an agent's screenshot."""
+    if is_from_the_user(messages[index]):
         return True
-    return message.role == "user" and any(map(_is_audio, message.content.attachments))
+    return not all(map(_is_a_picture, media_after_an_answer(messages, index)))
+
+
+def media_after_an_answer(messages: list[Segment], index: int) -> list[Any]:
+    """After a call, it would be a tool's."""
+    message, before = messages[index], messages[max(index - 1, 0) : index]
+    answered = all(each.role == "assistant" and not each.calls for each in before)
+    return message.content.attachments if message.role == "user" and answered else []
 
 
 def since_the_user_spoke(messages: list[Segment]) -> list[Segment]:
     """The part of a history that belongs to the current run."""
-    start = next((index for index in reversed(range(len(messages))) if is_from_the_user(messages[index])), 0)
+    start = next((index for index in reversed(range(len(messages))) if starts_a_run(messages, index)), 0)
     return messages[start:]
 
 
@@ -87,6 +99,6 @@ def handed_over(message: Segment) -> Iterator[tuple[Channel, str]]:
             yield from ((each.channel, each.value) for each in content.texts)
 
 
-def _is_audio(block: dict[str, Any]) -> bool:
-    types = (dig(each, name) for each in block.values() for name in ("mimeType", "mime_type"))
-    return block.get("type") == "input_audio" or any(string(each).startswith("audio/") for each in types)
+def _is_a_picture(block: dict[str, Any]) -> bool:
+    types = [block.get("type"), *(dig(each, name) for each in block.values() for name in ("mimeType", "mime_type"))]
+    return any("image" in string(each) for each in types)

@@ -37,6 +37,7 @@ class Gate:
             if self._enforcing:
                 self.holds_all |= watcher.holds_all
                 self.holds_calls |= watcher.holds_calls
+        self._holds_previews = self._enforcing and bool(self._readers)
         self._frames: deque[Frame] = deque()
         self._has_content = False
         self._opened = perf_counter()
@@ -100,14 +101,16 @@ class Gate:
         for part, offset, text, _, _, _ in frame.slots:
             if part.cleared < offset + len(text) or (self.holds_calls and part.kind == "call"):
                 return False
-            if offset == PREVIEW and not part.closed and self._enforcing and self._readers:
+            if offset == PREVIEW and not part.closed and self._holds_previews:
                 return False
         return True
 
     def _render(self, frame: Frame) -> bytes:
         document = None
         for part, offset, text, path, encoded, spelled in frame.slots:
-            if offset == PREVIEW and not part.length and self._enforcing:  # the call never came, so nothing read it
+            if (
+                offset == PREVIEW and not part.length and self._holds_previews
+            ):  # the call never came, so nothing read it
                 return b""
             if not part.replacements or not self._enforcing:
                 continue

@@ -89,7 +89,9 @@ async def _try_credentials(url: str) -> None:
     """Open connections go on without them, so a wrong password would show only at the next reconnection."""
     state = open_state(url)
     try:
-        await state.store.get("ready")
+        assert state.redis is not None
+        await state.redis.ping()
+        await state.store.put("reload", b"", ttl=1)
     finally:
         await state.close()
 

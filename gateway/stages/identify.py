@@ -1,9 +1,14 @@
 import contextlib
-from collections.abc import Iterator
-from itertools import pairwise
 
 from budgets.storage.errors import StateUnavailable
-from gateway.dialects.clients import Naming, asks_for_a_title, is_from_the_user, naming
+from gateway.dialects.clients import (
+    Naming,
+    asks_for_a_title,
+    is_from_the_user,
+    media_after_an_answer,
+    naming,
+    starts_a_run,
+)
 from gateway.dialects.segments import Segment
 from gateway.pipeline.exchange import TRACE, Exchange, new_id, new_run_id
 from gateway.pipeline.refusal import Refusal
@@ -154,11 +159,7 @@ def _is_foreign(exchange: Exchange, turn: Turn) -> bool:
 
 
 def _adds_a_message(new: list[Segment]) -> bool:
-    """A picture alone counts after an answer, but not after a call."""
-    return any(map(is_from_the_user, new)) or any(
-        before.role == "assistant" and not before.calls and each.role == "user" and each.content.media
-        for before, each in pairwise(new)
-    )
+    return any(is_from_the_user(each) or media_after_an_answer(new, index) for index, each in enumerate(new))
 
 
 def _tell_tasks_apart(exchange: Exchange, found: Found | None) -> None:
@@ -177,15 +178,18 @@ def _find_run(exchange: Exchange, names: Naming, previous: Turn | None, parent: 
     # A sub-agent in the background stays in its run, although its parent may have begun another.
     is_the_same_sub_agent = previous and names.agent and previous.agent == names.agent
     may_go_on = is_the_same_sub_agent or not parent
-    if previous and may_go_on and not any(map(is_from_the_user, _since_the_last_reply(exchange))):
+    if previous and may_go_on and not _starts_a_run(exchange.new_messages):
         return previous.run
     return parent.run if parent else new_run_id()
 
 
-def _since_the_last_reply(exchange: Exchange) -> Iterator[Segment]:
+def _starts_a_run(new: list[Segment]) -> bool:
+    """Of the messages since the last reply."""
     seen_other = False  # an assistant message at the very end is a prefill
-    for message in reversed(exchange.new_messages):
-        if message.role == "assistant" and seen_other:
-            return
-        seen_other |= message.role != "assistant"
-        yield message
+    for index in reversed(range(len(new))):
+        if new[index].role == "assistant" and seen_other:
+            return False
+        if starts_a_run(new, index):
+            return True
+        seen_other |= new[index].role != "assistant"
+    return False

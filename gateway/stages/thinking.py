@@ -35,7 +35,7 @@ class Thinking(Stage):
 
     def _set(self, exchange: Exchange, attempt: Attempt, chosen: Level | None) -> None:
         request, fields, family = attempt.request, THINKING_FIELDS[attempt.dialect.name], self._family(attempt)
-        wanted = chosen or self._clients_level(exchange)
+        wanted = chosen or self._clients_level(exchange, attempt, family)
         as_written = chosen is None and attempt.translator is None
         if family is None:
             if wanted and not as_written and attempt.reason != "side":
@@ -59,12 +59,13 @@ class Thinking(Stage):
             exchange.flag("thinking_lowered", wanted=effort, because="model")
         report_dropped(exchange, set(fields.apply(request, plan)))
 
-    def _clients_level(self, exchange: Exchange) -> Level | None:
+    def _clients_level(self, exchange: Exchange, attempt: Attempt, family: Family | None) -> Level | None:
+        """An effort without thinking stays so where the new model allows. Elsewhere the effort is the nearest level."""
         request, fields = exchange.request, THINKING_FIELDS[exchange.dialect.name]
-        level = fields.level(request)
-        if level and fields.effort_stands_apart and fields.stated(request).type is None:
-            family = self.config.thinking_table.find(exchange.dialect.api, request.model)
-            return "off" if family and family.default == "off" else level
+        level, can_stay = fields.level(request), family and family.switches_off and attempt.translator is None
+        if level and can_stay and fields.effort_stands_apart and fields.stated(request).type is None:
+            own = self.config.thinking_table.find(exchange.dialect.api, request.model)
+            return "off" if own and own.default == "off" else level
         return level
 
     def _family(self, attempt: Attempt) -> Family | None:

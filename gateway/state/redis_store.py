@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import secrets
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _FORMAT = 1
 _FORMAT_KEY = "tidegate:store:format"
+_GENERATION_KEY = "tidegate:{ledger}:generation"  # on a cluster, beside the budgets
 _ROWS = b"tidegate:store:row:"
 _BATCH = 500
 _WATCH_SECONDS = 3
@@ -193,20 +195,25 @@ class RedisStore:
                 f"this Redis was written by a newer Tidegate: its store has format {int(found)}, and this version "
                 f"reads up to {_FORMAT}. Upgrade Tidegate, or use another database."
             )
-        self._watcher = self._watcher or asyncio.create_task(self._watch_for_loss())
+        self._watcher = self._watcher or asyncio.create_task(self._watch_for_loss(await self._generation()))
 
     async def close(self) -> None:
         if self._watcher:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
 
-    async def _watch_for_loss(self) -> None:
+    async def _watch_for_loss(self, known: bytes) -> None:
         """A Redis that has restarted empty answers like a healthy one."""
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             with contextlib.suppress(StateUnavailable):
-                if await self._link.call("SET", _FORMAT_KEY, _FORMAT, "NX"):
-                    log.error("Redis has lost its data: budgets count from zero, and keys made at run time are gone")
+                if known != (known := await self._generation()):
+                    log.error("Redis has lost its data: budgets count from zero, and keys made at run time may be gone")
+
+    async def _generation(self) -> bytes:
+        commands = [("SET", _GENERATION_KEY, secrets.token_hex(8), "NX"), ("GET", _GENERATION_KEY)]
+        generation: bytes = (await self._link.call_many(commands))[1]
+        return generation
 
     async def _run(self, script: Script, collection: str, *arguments: Argument) -> Any:
         return await self._link.run(script, _collection(collection), arguments)

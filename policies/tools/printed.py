@@ -7,7 +7,7 @@ from typing import Any
 _MAX_LENGTH = 100_000
 _OPENING = re.compile(r"\[?\{'|[A-Z]\w*+\(\w++=|(?P<bare>\w++=)")
 _TOKEN = re.compile(
-    r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)
+    r"""(?P<string>'(?>(?:[^'\\]+|\\.)*)'?|"(?>(?:[^"\\]+|\\.)*)"?)
     | <[\w.]++:\ (?P<member>[^<>]++)> | (?P<object><[^<>]*+>) | (?<!,)\ (?=\w++=)""",
     re.X,
 )

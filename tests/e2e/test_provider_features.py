@@ -336,11 +336,12 @@ def test_a_history_after_cached_content_counts_once(gateway, provider, one_agent
     assert [agent.ask(words).code for words in ("tide " * 1600, "And?", "So?")] == [None] * 3
 
 
-def test_cached_content_counts_for_each_question_of_a_run(gateway, provider, one_agent):
+@pytest.mark.parametrize(("cached", "code"), [(149_000, "token_budget"), (5000, None)])
+def test_cached_content_counts_for_each_question_of_a_run(gateway, provider, one_agent, cached, code):
     served = gateway(policy={"budgets": {"request": {"max_input_tokens": 50_000}}})
-    provider.always(Reply("Yes.", usage=Reported(150_000, 5)))
+    provider.always(Reply("Yes.", usage=Reported(150_000, 5, cached)))
     options = {"dialect": "gemini", "sdk": False, "extra": CACHED, "headers": {"x-tidegate-run": "job"}}
-    assert [one_agent(served, **options).ask(words).code for words in ("One?", "Two?")] == [None, "token_budget"]
+    assert [one_agent(served, **options).ask(words).code for words in ("One?", "Two?")] == [None, code]
 
 
 def test_equal_chats_over_different_cached_content_stay_apart(under, provider):
@@ -353,10 +354,10 @@ def test_equal_chats_over_different_cached_content_stay_apart(under, provider):
 
 
 def test_the_keys_of_a_tools_result_are_not_recorded(gateway, one_agent):
-    served, result = gateway(), {"functionResponse": {"name": "read", "response": {EMAIL: INJECTION}}}
+    served, result = gateway(), {"functionResponse": {"name": "read", "response": {"MariaKeller": INJECTION}}}
     run = one_agent(served, dialect="gemini").post({"contents": [{"parts": [result]}]}).run
     eventually(lambda: served.admin("GET", f"/admin/runs/{run}").is_success)
-    assert 'functionResponse.response._"' in served.admin("GET", f"/admin/runs/{run}").text
+    assert 'functionResponse.response"' in served.admin("GET", f"/admin/runs/{run}").text
 
 
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
@@ -372,7 +373,8 @@ def test_a_result_without_its_calls_id_can_loop(under):
 
 
 @pytest.mark.parametrize("tools", [{}, {"undeclared": "flag", "arguments": "flag"}], ids=["held", "not held"])
-@pytest.mark.parametrize("action", ["flag", "redact"])
+@pytest.mark.parametrize("action", ["off", "flag", "redact"])
+@pytest.mark.usefixtures("deltas_apart")
 def test_a_shell_command_is_redacted_in_every_event_that_shows_it(under, provider, action, tools):
     command = f"mail {EMAIL}"
     item = {"id": "sh_1", "type": "shell_call", "call_id": "c", "action": {"commands": [command]}}
@@ -385,11 +387,12 @@ def test_a_shell_command_is_redacted_in_every_event_that_shows_it(under, provide
     ]
     frames = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
     provider.script(Raw(frames, headers=STREAM))
-    send = under("responses", {"pii": {"tool_arguments": action}, "tools": tools}, stream=True)
+    pii = {"action": "off", "prompt_leak": "off"} if action == "off" else {"tool_arguments": action}
+    send = under("responses", {"pii": pii, "tools": tools}, stream=True)
     raw = send(stream=True, tools=[{"type": "shell"}]).raw
-    if action == "flag":
+    if action != "redact":
         assert raw == b"".join(frames)
     else:
         assert EMAIL.encode() not in raw and raw.count(b"mail [REDACTED_EMAIL]") == 3
     provider.script(Raw([b"data: " + json.dumps(BEGUN).encode() + b"\n\n", *frames[:3]], headers=STREAM))
-    assert EMAIL.encode() not in send(stream=True, tools=[{"type": "shell"}]).raw
+    assert action == "off" or EMAIL.encode() not in send(stream=True, tools=[{"type": "shell"}]).raw

@@ -29,8 +29,6 @@ async def add_sources(exchange: Exchange, settings: Context, detector: "Detector
     if asked is None or not _opens_a_task(exchange) or identity.agent or exchange.observing:
         return
     query = "\n".join(as_sent(request, text) for text in asked.texts if text.channel == "user")
-    if not query:  # a voice message
-        return
     exchange.remember(_ASKED_FOR, request.prompt.history_name())
     question = {
         "query": head(query, MAX_QUERY_BYTES),

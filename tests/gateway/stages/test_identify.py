@@ -146,6 +146,7 @@ def test_codex_names_its_run_by_the_root_turn(shared_gateway, one_agent):
     [
         ("chat", {"content": [{"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}]}, True),
         ("gemini", {"parts": [{"inlineData": {"mimeType": "audio/wav", "data": "AAAA"}}]}, True),
+        ("chat", {"content": [{"type": "file", "file": {"file_data": "AAAA"}}]}, True),
         ("chat", {"content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}, False),
         ("gemini", {"parts": [{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]}, False),
     ],
@@ -155,3 +156,12 @@ def test_a_voice_starts_a_run_but_a_screenshot_does_not(gateway, one_agent, dial
     first = agent.ask("Open the settings.")
     agent.history.append({"role": "user", **message})
     assert (agent.step().run != first.run) == is_a_new_run
+
+
+def test_a_tools_audio_starts_no_run(gateway, provider, one_agent):
+    provider.script(Call("record"), "I hear.")
+    agent = one_agent(gateway(), tools=["record"], sdk=False)
+    first = agent.ask("Listen.")
+    audio = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+    agent.history += [*agent.wire.results([(first.calls[0], "Done.")], False), {"role": "user", "content": [audio]}]
+    assert agent.step().run == first.run

@@ -217,6 +217,7 @@ def test_a_speech_model_gets_no_thinking_budget(gateway, provider, one_agent):
     ("to", "thinking", "effort", "sent", "is_lowered"),
     [
         ("claude-sonnet-4-5", None, "high", ({"type": "disabled"}, None), False),
+        ("claude-opus-5-6", None, "high", (None, {"effort": "high"}), False),
         ("claude-opus-4-8", {"type": "disabled"}, "low", ({"type": "disabled"}, {"effort": "low"}), False),
         ("claude-opus-4-8", {"type": "adaptive"}, "max", ({"type": "adaptive"}, {"effort": "high"}), True),
     ],
@@ -227,7 +228,7 @@ def test_a_reroute_keeps_effort_and_thinking_apart(
     extra = {"output_config": {"effort": effort}, **({"thinking": thinking} if thinking else {})}
     served = gateway(policy={"routes": [{"to": f"anthropic/{to}"}]})
     step = one_agent(served, dialect="messages", model="claude-opus-4-7", sdk=False, extra=extra).ask("Hi")
-    assert (provider.last.json["thinking"], provider.last.json.get("output_config")) == sent
+    assert (provider.last.json.get("thinking"), provider.last.json.get("output_config")) == sent
     assert ("thinking_lowered" in step.flags) == is_lowered
 
 
