@@ -14,6 +14,7 @@ from gateway.pipeline.runner import Pipeline
 from gateway.state.backend import configured_state
 from gateway.state.cipher import Cipher
 from gateway.state.memory import Memory
+from gateway.state.secret_check import check_secret
 from gateway.telemetry.recorder import Telemetry
 from gateway.telemetry.webhooks import Webhooks
 from gateway.upstream.transport import Transport
@@ -55,6 +56,7 @@ class Services:
             for part in parts:
                 stack.push_async_callback(part.close)
                 await part.start()
+            await check_secret(self.store, self.cipher)
             yield
             if self.load.requests:  # those that the server has just cut off have yet to be billed and recorded
                 await asyncio.wait(self.load.requests, timeout=_LAST_REQUESTS_SECONDS)
