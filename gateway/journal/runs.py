@@ -35,14 +35,14 @@ class RunFilter:
     since: float = -math.inf
     until: float = math.inf
 
-    def admits(self, run: Run) -> bool:
+    def admits(self, run: Run, steps: Sequence[Brief]) -> bool:
         started = run.started_at.timestamp()
         return (
-            self.user in (None, run.user)
+            (self.user is None or any(step.user == self.user for step in steps))
             and self.model in (None, *run.models)
-            and self.flag in (None, *run.flags)
+            and _as_code(self.flag) in (None, *run.flags)
             and self.status in (None, run.status)
-            and self.error in (None, run.error)
+            and _as_code(self.error) in (None, run.error)
             and self.outcome in (None, run.outcome or "none")
             and self.prompt_version in (None, *run.prompt_versions)
             and run.cost_usd >= self.min_usd
@@ -62,7 +62,7 @@ async def list_runs(journal: Journal, wanted: RunFilter, limit: int, before: Pla
             outcomes = await journal.outcomes([(brief.key, brief.run) for _, brief in batch])
             for (place, brief), accepted in zip(batch, outcomes, strict=True):
                 steps, searched = latest.get((brief.key, brief.run)), searched + 1
-                if steps and steps[-1].id == brief.id and wanted.admits(run := summarise(steps, accepted)):
+                if steps and steps[-1].id == brief.id and wanted.admits(run := summarise(steps, accepted), steps):
                     page.runs.append(run)
                 if len(page.runs) == limit or searched == MAX_STEPS_SEARCHED:
                     page.next = " ".join(map(str, place))
@@ -101,7 +101,7 @@ def summarise(steps: Sequence[Brief], accepted: bool | None) -> Run:
     return Run(
         run=first.run,
         key=first.key,
-        user=first.user,
+        user=next((step.user for step in steps if step.user), first.user),
         policy=last.policy,
         conversation=first.conversation,
         started_at=moment(first.at),
@@ -128,6 +128,10 @@ def _status(step: Brief) -> Literal["ok", "refused", "failed"]:
     if step.error and not step.error.startswith(("upstream_", "internal_")):
         return "refused"
     return "failed" if step.error or step.status >= 400 else "ok"
+
+
+def _as_code(typed: str | None) -> str | None:
+    return typed and typed.strip().lower()
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

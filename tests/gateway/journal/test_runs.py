@@ -56,6 +56,15 @@ def command(capsys, served, *words):
     return capsys.readouterr().out
 
 
+def test_a_run_is_listed_under_each_of_its_users(gateway, ask):
+    served = gateway(KEYS)
+    ask(served, "shared"), ask(served, "shared", user="u1"), ask(served, "shared", user="u2")
+
+    assert listed(served, user="u1") == listed(served, user="u2") == ["shared"]
+    assert listed(served, user="u3") == []
+    assert served.admin("GET", "/admin/runs").json()["runs"][0]["user"] == "u1"
+
+
 def test_filters_and_pages(gateway, config, provider, ask):
     served = gateway(config, policy="budgets: {request: {max_input_tokens: 2000}}")
     provider.script(Failure(400))
@@ -65,7 +74,7 @@ def test_filters_and_pages(gateway, config, provider, ask):
     report(served, "long", True)
 
     assert listed(served) == ["long", "refused", "bobs", "failed"]
-    for query in ({"key": "bob"}, {"user": "u1"}, {"model": "other"}, {"flag": "unpriced"}):
+    for query in ({"key": "bob"}, {"user": "u1"}, {"model": "other"}, {"flag": "unpriced"}, {"flag": " Unpriced"}):
         assert listed(served, **query) == ["bobs"]
     assert listed(served, status="failed") == ["failed"]
     assert listed(served, status="refused") == listed(served, error="token_budget") == ["refused"]
