@@ -14,6 +14,7 @@ PHRASES: dict[CostCause, str] = {
     "retries": "retries",
     "model": "a dearer model",
     "gateway_calls": "the gateway's own model calls",
+    "surcharges": "searches, advisors or media",
     "prompt": "more or longer prompts",
     "output": "longer output",
     "unrecorded": "spend that is not in the journal",
@@ -24,6 +25,7 @@ FIXES: dict[CostCause, str] = {
     "large_results": "Have the tool return less, or set context.trim.",
     "retries": "Look at why the earlier attempts failed or were sent back.",
     "model": "Check the route, the fallbacks and the model that the client asks for.",
+    "surcharges": "Limit the provider's own tools with `max_uses` or tools.deny, or use less audio and fewer images.",
     "unrecorded": "The ledger billed steps that are not written yet, were pruned, or were lost with their process.",
 }
 _MAX_LINES = 5
@@ -58,6 +60,8 @@ class Evidence:
         if parts["large_results"] and large and large["new"]:
             source = ", ".join(list(dict.fromkeys(self._last_tools))[:_MAX_LINES]) or "a tool"
             self._note("large_results", f"from {source}", int(large["new"] * answering["usage"]["input_tokens"]))
+        if parts["surcharges"]:
+            self._note_surcharges(answering.get("surcharged", {}))
         if parts["model"] and self._usual_model:
             self._note("model", f"{answering['model']} in place of {self._usual_model.name}")
         for attempt in step["attempts"]:
@@ -72,6 +76,13 @@ class Evidence:
             + (f", {self._tokens[fact]:,} tokens" if self._tokens[fact] else "")
             for fact, times in self._steps[cause].most_common(_MAX_LINES)
         ]
+
+    def _note_surcharges(self, counts: dict[str, int]) -> None:
+        for name, count in counts.items():
+            if name == "web_searches":
+                self._steps["surcharges"]["searched the web"] += count
+            else:
+                self._note("surcharges", name, count)
 
     def _note(self, cause: CostCause, fact: str, tokens: int = 0) -> None:
         self._steps[cause][fact] += 1

@@ -13,6 +13,7 @@ CostCause = Literal[
     "retries",
     "model",
     "gateway_calls",
+    "surcharges",
     "prompt",
     "output",
     "unrecorded",

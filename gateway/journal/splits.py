@@ -49,6 +49,7 @@ def _split_answer(attempt: Snapshot, usual_model: Model | None) -> Counter[CostC
         parts[cause] = max(0, min(nano, left))
         left -= parts[cause]
 
+    take("surcharges", left - Price(rates).cost(usage))
     if usual_model and usual_model.name != name and (usual_cost := Price(usual_model.rates).cost(usage)) < left:
         take("model", left - usual_cost)
         rates = usual_model.rates

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from budgets.rates import Price
 from budgets.usage import Usage
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.reply import Reply
@@ -46,6 +47,7 @@ class Attempt:
 
     usage: Usage | None = None
     """What was billed."""
+    price: Price | None = None
     cost: int = 0
     """Nano-dollars."""
     estimate: str = ""

@@ -50,7 +50,7 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
         attempt.estimate = "no_usage" if reply.complete else "broken" if attempt.failure else "disconnect"
     else:
         return _NOTHING
-    attempt.usage, attempt.cost = usage, price.cost(usage, reply.extras)
+    attempt.usage, attempt.price, attempt.cost = usage, price, price.cost(usage, reply.extras)
     tokens = usage.input_tokens + usage.output_tokens
     for model, used in reply.consulted:
         its_price = accounting.price(attempt.target._replace(model=model))

@@ -1,8 +1,10 @@
 """An exchange's snapshot, with what only the journal and the spans need."""
 
+from collections import Counter
+from collections.abc import Container
 from typing import Any
 
-from gateway.accounting.reservation import RESERVATION
+from gateway.dialects.reply import Reply
 from gateway.dialects.view import RequestView
 from gateway.journal.records import Snapshot
 from gateway.pipeline.exchange import Exchange
@@ -18,13 +20,23 @@ _SHORTEST_SECRET = 12  # a local server's key may be a word such as `none`
 def snapshot_of(exchange: Exchange, with_content: bool) -> Snapshot:
     snapshot = exchange.snapshot()
     for attempt, own in zip(exchange.attempts, snapshot["attempts"], strict=True):
-        if attempt.usage:
-            own["rates"] = tuple(attempt.scratch[RESERVATION].price.rates(attempt.usage.input_tokens))
+        if attempt.usage and attempt.price:
+            own["rates"] = tuple(attempt.price.rates(attempt.usage.input_tokens))
+            if attempt.reply.extras or attempt.reply.consulted:
+                own["surcharged"] = _surcharged(attempt.reply, attempt.price.surcharges)
             if exchange.size > LARGE_RESULT_BYTES and (shares := _large_results(attempt.request)):
                 own["large_results"] = shares
     if with_content and exchange.new_messages:
         snapshot["content"] = _content(exchange)
     return snapshot
+
+
+def _surcharged(reply: Reply, priced: Container[str]) -> dict[str, int]:
+    """How many searches, and how many tokens of each medium or advisor."""
+    counts = Counter({name: count for name, count in reply.extras.items() if name in priced})
+    for model, used in reply.consulted:
+        counts[f"advice from {model[:200]}"] += used.input_tokens + used.output_tokens
+    return dict(+counts)
 
 
 def _large_results(request: RequestView) -> dict[str, float] | None:

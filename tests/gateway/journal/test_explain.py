@@ -1,11 +1,13 @@
 """Each incident is planted in a real run, after a few usual ones."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from budgets.rates import Price, Rates
-from gateway.demo.provider import Call, Failure, Hangup, Pause, Reply, Usage
+from gateway.demo.provider import Call, Failure, Hangup, Pause, Raw, Reply, Usage
 from gateway.journal.splits import Model, split_cost
 from tests.support.money import PRICED, RATES
 
@@ -132,6 +134,23 @@ def test_a_dearer_model(served, provider, one_agent):
 
     assert found["main_cause"] == "model"
     assert found["parts"]["model"]["nano_usd"] == 9 * 420_000
+
+
+def test_searches_and_advisors_are_not_put_down_to_the_prompt(gateway, provider, one_agent):
+    advice = {"type": "advisor_message", "model": "claude-opus-4-6", "input_tokens": 100_000, "output_tokens": 10_000}
+    usage = {"input_tokens": 1000, "iterations": [advice], "server_tool_use": {"web_search_requests": 3}}
+    body = {"id": "msg_1", "type": "message", "content": [], "stop_reason": "end_turn", "usage": usage}
+    provider.script(Raw(json.dumps(body).encode(), headers={"content-type": "application/json"}))
+    served = gateway()
+
+    found = explained(served, one_agent(served, dialect="messages", model="claude-sonnet-4-5").ask("When?").run)
+
+    assert {cause: part["usd"] for cause, part in found["parts"].items()} == {"surcharges": 0.78, "prompt": 0.003}
+    assert found["main_cause"] == "surcharges"
+    assert found["parts"]["surcharges"]["evidence"] == [
+        "searched the web: 3 times",
+        "advice from claude-opus-4-6: once, 110,000 tokens",
+    ]
 
 
 tokens = st.integers(0, 300_000)

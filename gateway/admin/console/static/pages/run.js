@@ -12,6 +12,7 @@ const CAUSES = {
   large_results: "Large tool results",
   model: "A dearer model",
   gateway_calls: "The gateway's own calls",
+  surcharges: "Searches, advisors and media",
   unrecorded: "Not in the journal",
   client: "The agent and its tools",
   approval: "Waiting for approval",
