@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from cache_guard.prompt import Path, format_path
+from cache_guard.prompt import Path, header_safe_path
 
 BYTES_PER_TOKEN = 4
 
@@ -52,7 +52,7 @@ class Mutation(NamedTuple):
 
     @property
     def at(self) -> str:
-        return format_path(self.path)
+        return header_safe_path(self.path)
 
     @property
     def fix(self) -> str:

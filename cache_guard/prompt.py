@@ -100,7 +100,7 @@ def without_data(path: Path) -> Path:
     return next((path[:end] for end, step in enumerate(path[1:], 2) if step in _PAYLOADS), path)
 
 
-def format_path(path: Path) -> str:
+def header_safe_path(path: Path) -> str:
     """`messages[0].content`. Clients choose some keys, so the result is made safe for a header."""
     steps = (f"[{step}]" if isinstance(step, int) else "." + quote(step[:64], "$", errors="replace") for step in path)
     return "".join(steps).removeprefix(".")[:256]

@@ -1,29 +1,27 @@
 """What agents and their frameworks say about their runs, in headers and in the messages that they write themselves."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
-from gateway.dialects.blocks import read_blocks
 from gateway.dialects.document import dig
-from gateway.dialects.segments import Channel, Content, Segment, string
+from gateway.dialects.segments import Segment, string
 
 _LONGEST_ID = 200
+_MESSAGES_IN_A_TURN = 50
 _SUMMARIES = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
 )
-FEEDBACK = ("Your previous response failed the application's validation", "Validation feedback:\n")
+_FEEDBACK = ("Your previous response failed the application's validation", "Validation feedback:\n")
 """How pydantic-ai asks for another answer. It quotes the model's own."""
 _WRITTEN_BY_THE_CLIENT = re.compile(
-    rf"\s*(?:$|<(?:system-reminder|task-notification)>|{'|'.join(_SUMMARIES + FEEDBACK)}"
+    rf"\s*(?:$|<(?:system-reminder|task-notification)>|{'|'.join(_SUMMARIES + _FEEDBACK)}"
     r"|</?pyai:|This is file \w+:$"
     r"|Base directory for this skill:|You are performing a CONTEXT CHECKPOINT COMPACTION"
     r"|[\s\S]{0,600}?Your task is to create a detailed summary of (?:the|this) conversation)"
 )
-_HANDOFF = "For context, here is the conversation so far"
-_HANDED_OVER = re.compile(r"^\d+\. (?:user(?: \(.*?\))?: (.*)|(\{.*))", re.M)
 
 
 class Naming(NamedTuple):
@@ -65,6 +63,10 @@ def is_from_the_user(message: Segment) -> bool:
     return any(text.channel == "user" and not _WRITTEN_BY_THE_CLIENT.match(text.value) for text in message.texts)
 
 
+def is_feedback(message: Segment) -> bool:
+    return message.role == "user" and any(text.value.startswith(_FEEDBACK) for text in message.texts)
+
+
 def starts_a_run(messages: list[Segment], index: int) -> bool:
     """A person's words do, and so does a voice or a file after an answer. A picture may be an agent's screenshot."""
     if is_from_the_user(messages[index]):
@@ -74,29 +76,17 @@ def starts_a_run(messages: list[Segment], index: int) -> bool:
 
 def media_after_an_answer(messages: list[Segment], index: int) -> list[Any]:
     """After a call, it would be a tool's."""
-    message, before = messages[index], messages[max(index - 1, 0) : index]
-    answered = all(each.role == "assistant" and not each.calls for each in before)
-    return message.content.attachments if message.role == "user" and answered else []
+    if messages[index].role != "user" or not (media := messages[index].content.attachments):
+        return []
+    before = reversed(messages[max(index - _MESSAGES_IN_A_TURN, 0) : index])
+    latest = next((each for each in before if each.role in ("assistant", "result")), None)
+    return media if latest is None or (latest.role == "assistant" and not latest.calls) else []
 
 
 def since_the_user_spoke(messages: list[Segment]) -> list[Segment]:
     """The part of a history that belongs to the current run."""
     start = next((index for index in reversed(range(len(messages))) if starts_a_run(messages, index)), 0)
     return messages[start:]
-
-
-def handed_over(message: Segment) -> Iterator[tuple[Channel, str]]:
-    """The user's words and the tools' results in the one message into which openai-agents nests a history."""
-    for text in message.texts if message.role == "assistant" else ():
-        for said, item in _HANDED_OVER.findall(text.value) if text.value.startswith(_HANDOFF) else ():
-            try:
-                entry = exact_json.loads_plain(exact_json.encode(item)) if item else {"role": "user", "content": said}
-            except (ValueError, RecursionError):
-                continue
-            content = Content()
-            read_blocks(content, "user", entry.get("content") if entry.get("role") == "user" else None, ())
-            read_blocks(content, "tool", entry.get("output"), ())
-            yield from ((each.channel, each.value) for each in content.texts)
 
 
 def _is_a_picture(block: dict[str, Any]) -> bool:

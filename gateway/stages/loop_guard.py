@@ -11,7 +11,7 @@ from gateway.accounting.service import STORED_CALLS
 from gateway.accounting.wording import loop_stop
 from gateway.config.budgets import RunBudget
 from gateway.dialects import exact_json
-from gateway.dialects.clients import is_from_the_user
+from gateway.dialects.clients import is_feedback, is_from_the_user
 from gateway.dialects.segments import Result, Segment, digest_of
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import Stage
@@ -77,13 +77,12 @@ class _Report:
                     self._calls[key].append(made)
         elif segment.role == "result":
             self._read_results(segment)
-        if is_from_the_user(segment):
-            if self._starts_run:
-                self.detector.start_run()
-                self.tools, self.repeats = [], []
-            if self._answer:
-                self._note(self.detector.see_answer(self._answer, _text(segment)))
-                self._answer = ""
+        if (user_spoke := is_from_the_user(segment)) and self._starts_run:
+            self.detector.start_run()
+            self.tools, self.repeats = [], []
+        if self._answer and (user_spoke or is_feedback(segment)):
+            self._note(self.detector.see_answer(self._answer, _text(segment)))
+            self._answer = ""
 
     def _read_results(self, segment: Segment) -> None:
         self._answer = ""

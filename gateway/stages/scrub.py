@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gateway.config.pii import Action
 from gateway.config.policy import Policy
 from gateway.config.root import Config
-from gateway.dialects.clients import handed_over
+from gateway.dialects.handoffs import handed_over
 from gateway.dialects.reply import Part
 from gateway.dialects.segments import Segment
 from gateway.dialects.view import RequestView
@@ -198,4 +198,4 @@ def _acts(actions: dict[str, Action]) -> bool:
 def _texts(segments: list[Segment], channels: tuple[str, ...]) -> Iterator[str]:
     for segment in segments:
         yield from (text.value for text in segment.texts if text.channel in channels)
-        yield from (text for channel, text in handed_over(segment) if channel in channels)
+    yield from (each.text for each in handed_over(segments) if each.channel in channels)

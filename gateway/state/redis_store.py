@@ -209,6 +209,7 @@ class RedisStore:
             with contextlib.suppress(StateUnavailable):
                 if known != (known := await self._generation()):
                     log.error("Redis has lost its data: budgets count from zero, and keys made at run time may be gone")
+                    await self._link.call("SET", _FORMAT_KEY, _FORMAT, "NX")
 
     async def _generation(self) -> bytes:
         commands = [("SET", _GENERATION_KEY, secrets.token_hex(8), "NX"), ("GET", _GENERATION_KEY)]

@@ -7,7 +7,7 @@ from typing import Any
 _MAX_LENGTH = 100_000
 _OPENING = re.compile(r"\[?\{'|[A-Z]\w*+\(\w++=|(?P<bare>\w++=)")
 _TOKEN = re.compile(
-    r"""(?P<string>'(?>(?:[^'\\]+|\\.)*)'?|"(?>(?:[^"\\]+|\\.)*)"?)
+    r"""(?<![A-Za-z])[A-Za-z]*+(?P<string>'(?>(?:[^'\\]+|\\.)*)'?|"(?>(?:[^"\\]+|\\.)*)"?)
     | <[\w.]++:\ (?P<member>[^<>]++)> | (?P<object><[^<>]*+>) | (?<!,)\ (?=\w++=)""",
     re.X,
 )
@@ -25,7 +25,7 @@ def read_printed(text: str) -> Any:
 
 
 def _as_source(token: re.Match[str]) -> str:
-    """An enum's member is its value, and pydantic parts fields with a space alone."""
+    """An enum's member is its value, and pydantic parts fields with a space alone. An f-string would parse slowly."""
     return token["string"] or token["member"] or ("..." if token["object"] else ", ")
 
 
@@ -33,8 +33,12 @@ def _value(node: ast.expr | None) -> Any:
     match node:
         case ast.Constant(value):
             return value
-        case ast.List(items) | ast.Tuple(items):
+        case ast.UnaryOp(operand=number):  # its sign tells nothing about failure
+            return _value(number)
+        case ast.List(items) | ast.Tuple(items) | ast.Set(items):
             return list(map(_value, items))
+        case ast.Call(ast.Name("set" | "frozenset"), []):
+            return []
         case ast.Dict(keys, values):
             return dict(zip(map(str, map(_value, keys)), map(_value, values), strict=True))
         case ast.Call(keywords=fields):  # one without named fields, such as an exception, is still something

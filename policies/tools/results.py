@@ -24,7 +24,7 @@ _FAILURE = re.compile(
     )""",
     re.I | re.X,
 )
-_FAILED_STATUS = re.compile(r"error|failed|failure|timeout|[45]\d\d", re.I)
+_FAILED = re.compile(r"error|failed|failure|timeout|[45]\d\d", re.I)
 _WRAPPERS = ("result", "output")
 _MAX_WRAPPING = 4
 
@@ -37,8 +37,10 @@ def reads_as_error(text: str) -> bool:
 def _reports_error(value: Any, depth: int) -> bool:
     if isinstance(value, str):
         text = value.removeprefix("\ufeff").strip()
-        if (value := _structure_in(text)) is None:
-            return _FAILURE.match(text[:300].removeprefix("{")) is not None
+        value = _structure_in(text)
+        # A printed object's class may be all that tells: `ToolError(message='down')`.
+        if (value is None or text[0].isalpha()) and _FAILURE.match(text[:300].removeprefix("{")):
+            return True
     if isinstance(value, list) and value and isinstance(value[0], dict) and value[0].get("type") == "text":
         value = value[0]  # content blocks, as an MCP server sends them
     if not isinstance(value, dict):
@@ -48,9 +50,15 @@ def _reports_error(value: Any, depth: int) -> bool:
     return (
         any(fields.get(key) for key in ("error", "errors", "exception", "iserror"))
         or any(fields.get(key) is False for key in ("ok", "success"))
-        or any(_FAILED_STATUS.fullmatch(str(fields.get(key))) for key in ("status", "statuscode"))
+        or any(_is_a_failed_status(fields.get(key)) for key in ("status", "statuscode"))
         or (depth > 0 and any(_reports_error(fields.get(key), depth - 1) for key in wrapped))
     )
+
+
+def _is_a_failed_status(status: Any) -> bool:
+    if isinstance(status, str):
+        return _FAILED.fullmatch(status) is not None
+    return isinstance(status, int) and 400 <= status < 600
 
 
 def _structure_in(text: str) -> Any:

@@ -6,7 +6,7 @@ from cache_guard.causes import Cause, Diagnosis, Mutation, Status, tokens_in
 from cache_guard.expectation import ADVICE, compare
 from cache_guard.fingerprint import Fingerprint, Reading, Trace
 from cache_guard.guard import Guard, Inspection
-from cache_guard.prompt import format_path, without_data
+from cache_guard.prompt import header_safe_path, without_data
 from cache_guard.repair import Repair, repair_tools
 from gateway.accounting.reservation import RESERVATION
 from gateway.config.root import Config
@@ -63,7 +63,9 @@ class CacheGuard(Stage):
         details: dict[str, Any] = {"prefix": diagnosis.status.value, "prompt_version": reading.version()}
         attempt.details[self.name], attempt.scratch[self.name] = details, (diagnosis, reading.size)
         if mutation := diagnosis.mutation:
-            details.update(cause=mutation.cause.value, at=format_path(without_data(mutation.path)), fix=mutation.fix)
+            details.update(
+                cause=mutation.cause.value, at=header_safe_path(without_data(mutation.path)), fix=mutation.fix
+            )
             exchange.flag("prefix_mutated", mutation.path, cause=mutation.cause.value)
         if policy.on_mutation == "block" and (own := self._clients_mutation(exchange, mutation, is_freezing)):
             exchange.refuse(_refusal(own), own.path)

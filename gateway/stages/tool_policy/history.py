@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from budgets.storage.errors import StateUnavailable
-from gateway.dialects.clients import FEEDBACK, handed_over, since_the_user_spoke
+from gateway.dialects.clients import is_feedback, since_the_user_spoke
+from gateway.dialects.handoffs import handed_over
 from gateway.dialects.reply import Reply
 from gateway.dialects.segments import Result, Segment
 from gateway.pipeline.exchange import Exchange
@@ -53,7 +54,11 @@ class History:
     def returned_here(self) -> set[str]:
         """The tools whose success this very request shows."""
         messages = dict.fromkeys((*since_the_user_spoke(self._exchange.request.messages), *self.new_in_run))
-        return {self.results.name(result) for each in messages for result in each.results if self._succeeded(result)}
+        returned: set[str] = set()
+        for result in (result for message in messages for result in message.results):
+            if (name := self.results.name(result)) not in returned and self._succeeded(result):
+                returned.add(name)
+        return returned
 
     async def returned(self, store: Store) -> set[str]:
         """With those of the run's other branches, and of steps that have left the history."""
@@ -96,12 +101,17 @@ class History:
     @cached_property
     def _sources(self) -> list[Source]:
         request, earlier = self._exchange.request, self._kept_turns[-1]["arguments"] if self._kept_turns else {}
-        sources: list[Source] = []
+        sources: list[Source] = [(each.text, each.arguments) for each in handed_over(request.messages)]
+        answer: Segment | None = None
         for message in request.messages:
+            answer = message if message.role == "assistant" else answer
             answers = {text for result in message.results for text in result.texts}
             given = [text for text in message.texts if text.channel in ("user", "tool") and text not in answers]
-            sources += [(as_sent(request, text), None) for text in given if not text.value.startswith(FEEDBACK)]
-            sources += [(text, None) for _, text in handed_over(message)]
+            if not is_feedback(message):
+                sources += [(as_sent(request, text), None) for text in given]
+            elif answer:  # A validator is like a tool whose arguments are the answer.
+                quoted = "\n".join(as_sent(request, text) for text in answer.texts)
+                sources += [(as_sent(request, text), quoted) for text in given]
             for result in message.results:
                 call = self.results.call(result)
                 arguments = as_sent(request, call.input) if call else earlier.get(result.call_id, "")

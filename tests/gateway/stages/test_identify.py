@@ -158,6 +158,16 @@ def test_a_voice_starts_a_run_but_a_screenshot_does_not(gateway, one_agent, dial
     assert (agent.step().run != first.run) == is_a_new_run
 
 
+@pytest.mark.parametrize("role", ["system", "user"])
+def test_a_voice_starts_a_run_after_a_note_or_a_photo(gateway, one_agent, role):
+    agent = one_agent(gateway(), sdk=False)
+    first = agent.ask("Hello.")
+    before = "It is ten." if role == "system" else [{"type": "image_url", "image_url": {"url": "data:,"}}]
+    audio = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+    agent.history += [{"role": role, "content": before}, {"role": "user", "content": [audio]}]
+    assert agent.step().run != first.run
+
+
 def test_a_tools_audio_starts_no_run(gateway, provider, one_agent):
     provider.script(Call("record"), "I hear.")
     agent = one_agent(gateway(), tools=["record"], sdk=False)

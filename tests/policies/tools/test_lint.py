@@ -37,7 +37,8 @@ def test_answers_and_useful_errors_get_none(text):
      "Traceback (most recent call last):", '{"status": "FAILED"}', "<tool_use_error>no</tool_use_error>",
      "503 Service Unavailable", "Не удалось подключиться", '{"result": "Error: down"}', "{'error': 'down'}",
      "Tool execution was not approved.", "Tool 'check' timed out after 0.1 seconds.", "The tool call was denied.",
-     "User rejected the tool call for `check`", "{'error': ValueError('x'), 'by': <function f at 0x7f>}"],
+     "User rejected the tool call for `check`", "{'error': ValueError('x'), 'by': <function f at 0x7f>}",
+     "ToolError(message='down')", "Failure(reason='no')", "{'error': -32000}", "{'errors': {'no'}}", "status=503"],
 )  # fmt: skip
 def test_a_failure_is_known_by_its_opening(text):
     assert reads_as_error(text)
@@ -55,6 +56,8 @@ def test_a_failure_is_known_by_its_opening(text):
         "Row(note='error=1 ok=False')",
         "x=1 error=none",
         "The tool was found.",
+        "{'ok': True, 'errors': set()}",
+        pytest.param("status=0x" + "f" * 5000, id="a huge status"),
     ],
 )
 def test_an_answer_that_mentions_errors_is_no_failure(text):
