@@ -49,6 +49,11 @@ class Document:
             self._raw = exact_json.dumps(self.root)
         return self._raw
 
+    def release_bytes(self) -> None:
+        """Lets go of what `to_bytes` wrote, which would otherwise stay as long as a stream is open."""
+        if self.edited:
+            self._raw = None
+
     def get(self, path: Path) -> Any:
         return dig(self.root, *path)
 

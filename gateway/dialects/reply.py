@@ -125,6 +125,9 @@ class Reply:
         """A token with which the client may ask for more of this answer."""
         self.stored_ids: list[str] = []
         """Objects that the provider keeps, which a later request could name."""
+        self.containers: list[str] = []
+        self.files: list[str] = []
+        """Those that the provider's own tools ran in, and wrote."""
         self.complete = False
         self.error: str | None = None
         """The provider's message, if it reported a failure inside a 200 response."""

@@ -2,15 +2,12 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from gateway.admin.budgets import own_budget
 from gateway.dialects import exact_json
-from gateway.dialects.document import Document, dig
-from gateway.dialects.segments import objects, string
 from gateway.journal.outcomes import OUTCOME_PATH, report_outcome
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
@@ -18,8 +15,8 @@ from gateway.pipeline.request_body import read_decoded
 from gateway.pipeline.responses import JSON, own_headers, relayed_headers
 from gateway.pipeline.runner import Pipeline
 from gateway.server.routes import dialect_at
+from gateway.server.stored_objects import check_call, only_own, record_made
 from gateway.services import Services
-from gateway.state.ownership import check_use, named_objects, owned, owner_rows
 from gateway.upstream.models import alias_entry, counting_request, visible_models
 from gateway.upstream.response import Response, failure_of, redirected
 from gateway.upstream.target import Target, first_target
@@ -57,7 +54,7 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
     named = _COLLECTION.match(resource)
     object_id = named[1] if named and not (lists_models or counts_tokens) else None
     if holds_key:
-        await _check_ownership(services, exchange, object_id, body)
+        await check_call(services.store, exchange.caller, inbound.path, object_id, body)
     if counts_tokens:
         body = await pipeline.mask_token_count(exchange, body)
         target, path, body = counting_request(exchange, target, path, body)
@@ -104,18 +101,6 @@ def _check_permitted(exchange: Exchange, resource: str, holds_key: bool) -> None
         raise Refusal("not_permitted", f"`{method} {path[:200]}` may not use the gateway's provider key. {advice}")
 
 
-async def _check_ownership(services: Services, exchange: Exchange, object_id: str | None, body: bytes) -> None:
-    request = _json(body)
-    fields = ("previous_response_id", "conversation", "input_file_id", "file_id")
-    ids = [each for each in (string(dig(request, field)) for field in fields) if each]
-    ids += [each for each in [string(dig(request, "conversation", "id"))] if each]
-    # A path such as `images/generations` names an action, not an object: ids have digits.
-    ids += [object_id] if object_id and not object_id.replace("_", "").isalpha() else []
-    items = [string(item.get("id")) for key in ("input", "items") for _, item in objects(dig(request, key))]
-    in_path = re.split("[/:]", exchange.inbound.path)[3:] if object_id else []
-    await check_use(services.store, exchange.caller, ids, [*in_path, *filter(None, items), *named_objects(request)])
-
-
 async def _answer_whole(
     services: Services, exchange: Exchange, target: Target, response: Response, lists_models: bool
 ) -> None:
@@ -126,22 +111,11 @@ async def _answer_whole(
     elif lists_models:
         body = visible_models(exchange, target, body)
     elif exchange.inbound.method == "GET":
-        body = await _only_own(services, exchange, body)
+        body = await only_own(services.store, exchange.caller, body)
     else:
-        made = _json(body)
-        ids = [_id_of(each) for each in (made, dig(made, "file"))]
-        await services.store.put_many(owner_rows(exchange.caller, filter(None, ids), ttl=None))
+        await record_made(services.store, exchange.caller, body)
     exchange.status = response.status
     await exchange.client.respond(exchange.status, relayed_headers(response) + own_headers(exchange), body)
-
-
-async def _only_own(services: Services, exchange: Exchange, body: bytes) -> bytes:
-    listing = Document(_json(body), body)
-    for key, value in listing.root.items() if isinstance(listing.root, dict) else ():
-        if entries := [entry for _, entry in objects(value)]:
-            own = await owned(services.store, exchange.caller, [_id_of(entry) for entry in entries])
-            listing.set((key,), [entry for entry, is_own in zip(entries, own, strict=True) if is_own])
-    return listing.to_bytes()
 
 
 async def _pass_on(exchange: Exchange, response: Response) -> None:
@@ -151,14 +125,3 @@ async def _pass_on(exchange: Exchange, response: Response) -> None:
         async for chunk in response.chunks():
             await client.write(chunk)
         await client.write(b"", more=False)
-
-
-def _id_of(stored: Any) -> str:
-    return string(dig(stored, "id")) or string(dig(stored, "name"))
-
-
-def _json(body: bytes) -> Any:
-    try:
-        return exact_json.loads_reply(body)
-    except (ValueError, RecursionError):
-        return None

@@ -1,9 +1,11 @@
 import httpx
 
+from budgets.storage.errors import StateUnavailable
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import AttemptFailed, Refusal
 from gateway.pipeline.stage import Stage
+from gateway.state.ownership import claim_made
 from gateway.upstream.failures import is_the_deployments_fault, retry_after
 from gateway.upstream.response import failure_of, redirected
 from gateway.upstream.routing.memo import remember_answer
@@ -33,6 +35,7 @@ class Upstream(Stage):
                 attempt.response = response = await self.services.upstream.send(
                     exchange, target, "POST", path, request.document.to_bytes(), rewritten, patience
                 )
+                request.document.release_bytes()
                 attempt.status = response.status
                 if not response.is_success:
                     attempt.may_be_billed = False
@@ -51,8 +54,16 @@ class Upstream(Stage):
             raise failure from error
 
     async def after_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
-        if "route" not in exchange.scratch or attempt.reason == "side":
-            return
+        if "route" in exchange.scratch and attempt.reason != "side":
+            self._note_health(exchange, attempt)
+        # Even if the reply broke off: its client may have seen their ids.
+        if (attempt.reply.containers or attempt.reply.files) and attempt.target.provider.api_key is not None:
+            try:
+                await claim_made(self.services.store, exchange.caller, attempt.reply, attempt.request.body)
+            except StateUnavailable:
+                exchange.flag("memory_unavailable")
+
+    def _note_health(self, exchange: Exchange, attempt: Attempt) -> None:
         health = self.services.upstream.health
         if attempt.failure is None and attempt.reply.complete:
             health.succeeded(attempt.target)

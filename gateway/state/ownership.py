@@ -1,8 +1,10 @@
 """Under a provider key that the gateway holds, an object stored at the provider belongs to the key that made it."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from gateway.dialects.reply import Reply
 from gateway.keys.caller import Caller
 from gateway.pipeline.refusal import Refusal
 from gateway.state.links import digest_text
@@ -33,6 +35,13 @@ def owner_rows(
     caller: Caller, ids: Iterable[str], ttl: float | None = RESPONSE_SECONDS
 ) -> list[tuple[str, bytes, float | None]]:
     return [(_key(each), name_bytes(caller.tenant), ttl) for each in ids]
+
+
+async def claim_made(store: Store, caller: Caller, reply: Reply, request: Any) -> None:
+    """What the request itself names was not made by this reply: it may be the operator's, for every key."""
+    named = set(named_objects(request))
+    rows = owner_rows(caller, set(reply.containers) - named) + owner_rows(caller, set(reply.files) - named, ttl=None)
+    await asyncio.gather(*(store.swap(key, None, owner, ttl) for key, owner, ttl in rows))
 
 
 async def owned(store: Store, caller: Caller, ids: Sequence[str]) -> list[bool | None]:

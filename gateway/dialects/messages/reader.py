@@ -41,6 +41,7 @@ class MessagesReader(ReplyReader):
         elif kind == "message_delta":
             reply.finish_reason = string(dig(event, "delta", "stop_reason")) or reply.finish_reason
             frame.final = bool(reply.finish_reason)
+            self._read_container(event.get("delta"))
             self._read_usage(event.get("usage"))
             reply.usage_is_final = frame.final and bool(event.get("usage"))
         elif kind == "message_stop":
@@ -53,6 +54,7 @@ class MessagesReader(ReplyReader):
         reply.id, reply.model = string(message.get("id")), string(message.get("model"))
         if self._request.get("thread") is not None:
             reply.stored_ids = [reply.id]
+        self._read_container(message)
         self._read_usage(message.get("usage"))
         for index, block in enumerate(message.get("content") or ()):
             self._open_block(frame, index, block, (*path, "content", index), streamed=False)
@@ -77,6 +79,13 @@ class MessagesReader(ReplyReader):
             reply.add(frame, part, string(block.get("thinking")), (*path, "thinking"))
         elif kind in HOSTED_CALL_TYPES:
             reply.used_hosted_tools, reply.hosted_call = True, string(block.get("id"))
+        elif string(kind).endswith("code_execution_tool_result"):
+            outputs = objects(dig(block, "content", "content"))
+            reply.files += filter(None, (string(output.get("file_id")) for _, output in outputs))
+
+    def _read_container(self, holder: Any) -> None:
+        if container := string(dig(holder, "container", "id")):
+            self.reply.containers.append(container)
 
     def _read_delta(self, frame: Frame, index: int, delta: dict[str, Any]) -> None:
         reply = self.reply

@@ -85,6 +85,8 @@ class ResponsesReader(ReplyReader):
         reply, kind = self.reply, string(item.get("type"))
         if item_id := string(item.get("id")):
             position = self._positions.setdefault(item_id, item_id if position is None else position)
+        if container := string(item.get("container_id") or dig(item, "environment", "container_id")):
+            reply.containers.append(container)
         if is_client_call(item):
             self._read_call(frame, (position, "call", 0), item, path, done)
             return

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from gateway.demo.provider import Raw
 from tests.support.gateways import providers_at
 
 ALICE, BOB = "the-secret-key-of-alice", "the-secret-key-of-bob-0"
@@ -59,3 +60,49 @@ def test_previous_response_id_belongs_to_the_key_that_made_it(provider, gateway,
     assert one_agent(gw, dialect="responses", key=BOB, extra=extra).ask("Go on").code == "not_permitted"
     assert len(provider.requests) == 1
     assert one_agent(gw, dialect="responses", key=ALICE, extra=extra).ask("Go on").status == 200
+
+
+WRITTEN = {"type": "bash_code_execution_tool_result", "content": {"content": [{"file_id": "file_1"}]}}
+CONTAINER = {"container": {"id": "cntr_1"}}
+RAN = {"type": "code_interpreter_call", "container_id": "cntr_1"}
+SHELL = {"type": "shell_call", "environment": {"type": "container_reference", "container_id": "cntr_1"}}
+IN_A_TOOL = {"tools": [{"type": "code_interpreter", "container": "cntr_1"}]}
+UPLOAD = {"messages": [{"role": "user", "content": [{"type": "container_upload", "file_id": "file_1"}]}]}
+
+
+def raw(sent):
+    """A list is a stream, which here breaks off."""
+    if isinstance(sent, dict):
+        whole = {"status": "completed", "stop_reason": "end_turn", **sent}
+        return Raw(json.dumps(whole).encode(), headers={"content-type": "application/json"})
+    events = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in sent)
+    return Raw(events.encode(), headers={"content-type": "text/event-stream"})
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sent", "naming"),
+    [
+        ("messages", {"content": [], **CONTAINER}, {"container": "cntr_1"}),
+        ("messages", [{"type": "message_delta", "delta": CONTAINER}], CONTAINER),
+        ("messages", {"content": [WRITTEN]}, UPLOAD),
+        ("messages", [{"type": "content_block_start", "index": 0, "content_block": WRITTEN}], UPLOAD),
+        ("responses", {"output": [RAN]}, IN_A_TOOL),
+        ("responses", [{"type": "response.output_item.added", "output_index": 0, "item": SHELL}], IN_A_TOOL),
+    ],
+)
+def test_what_a_replys_code_made_belongs_to_its_key(provider, gateway, one_agent, dialect, sent, naming):
+    gw = gateway({"providers": providers_at(provider.url, api_key="held-provider-key", retries=0), "keys": KEYS})
+    provider.script(raw(sent))
+    one_agent(gw, dialect=dialect, key=ALICE, stream=isinstance(sent, list)).ask("Run it.")
+    provider.always(raw({"content": [], "output": []}))
+
+    assert one_agent(gw, dialect=dialect, key=BOB, extra=naming).ask("Read it.").code == "not_permitted"
+    assert one_agent(gw, dialect=dialect, key=ALICE, extra=naming).ask("Read it.").status == 200
+
+
+def test_the_operators_container_stays_open_to_every_key(provider, gateway, one_agent):
+    gw = gateway({"providers": providers_at(provider.url, api_key="held-provider-key"), "keys": KEYS})
+    provider.always(raw({"output": [RAN]}))
+
+    for key in (ALICE, BOB):
+        assert one_agent(gw, dialect="responses", key=key, extra=IN_A_TOOL).ask("Run it.").status == 200

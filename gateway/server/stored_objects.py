@@ -1,0 +1,49 @@
+"""Under a held provider key, keeps the calls for files, stores and the like to the objects of their own key."""
+
+import re
+from typing import Any
+
+from gateway.dialects import exact_json
+from gateway.dialects.document import Document, dig
+from gateway.dialects.segments import objects, string
+from gateway.keys.caller import Caller
+from gateway.state.ownership import check_use, named_objects, owned, owner_rows
+from gateway.state.store import Store
+
+
+async def check_call(store: Store, caller: Caller, path: str, object_id: str | None, body: bytes) -> None:
+    request = _json(body)
+    fields = ("previous_response_id", "conversation", "input_file_id", "file_id")
+    ids = [each for each in (string(dig(request, field)) for field in fields) if each]
+    ids += [each for each in [string(dig(request, "conversation", "id"))] if each]
+    # A path such as `images/generations` names an action, not an object: ids have digits.
+    ids += [object_id] if object_id and not object_id.replace("_", "").isalpha() else []
+    items = [string(item.get("id")) for key in ("input", "items") for _, item in objects(dig(request, key))]
+    in_path = re.split("[/:]", path)[3:] if object_id else []
+    await check_use(store, caller, ids, [*in_path, *filter(None, items), *named_objects(request)])
+
+
+async def record_made(store: Store, caller: Caller, body: bytes) -> None:
+    made = _json(body)
+    ids = [_id_of(each) for each in (made, dig(made, "file"))]
+    await store.put_many(owner_rows(caller, filter(None, ids), ttl=None))
+
+
+async def only_own(store: Store, caller: Caller, body: bytes) -> bytes:
+    listing = Document(_json(body), body)
+    for key, value in listing.root.items() if isinstance(listing.root, dict) else ():
+        if entries := [entry for _, entry in objects(value)]:
+            own = await owned(store, caller, [_id_of(entry) for entry in entries])
+            listing.set((key,), [entry for entry, is_own in zip(entries, own, strict=True) if is_own])
+    return listing.to_bytes()
+
+
+def _id_of(stored: Any) -> str:
+    return string(dig(stored, "id")) or string(dig(stored, "name"))
+
+
+def _json(body: bytes) -> Any:
+    try:
+        return exact_json.loads_reply(body)
+    except (ValueError, RecursionError):
+        return None
