@@ -34,7 +34,7 @@ MAX_KEYS, MAX_NAMES = 1000, 500
 OTHER_KEYS = "(other)"
 
 _ENTRIES_A_READ = 50
-_NO_USAGE = ("no_usage", "broken", "disconnect")
+_NO_USAGE = ("no_usage", "broken", "disconnect", "cut_off")
 
 Name = tuple[Any, ...]
 """A kind, such as `("cost",)`, and what it is split by, such as `("tool", "search")`."""
@@ -73,7 +73,7 @@ class Tally(defaultdict[Name, int]):
             self._count_answer(step, brief, attempt)
 
     def _count_answer(self, step: Snapshot, brief: Brief, attempt: Snapshot) -> None:
-        if attempt["estimate"] != "disconnect":  # its calls may not have come yet
+        if attempt["estimate"] not in ("disconnect", "cut_off"):  # its calls may not have come yet
             self[ANSWERS] += 1
             self[RUNS] += step["step"] == 1
             for tool in set(attempt["tools_called"]):

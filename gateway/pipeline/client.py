@@ -27,7 +27,7 @@ class Client:
         self._receive, self._send, self._limits, self.load = receive, send, limits, load
         self._respond: Callable[[int, Headers, bytes], bool] | None = scope.get(RESPOND)
         self._buffered = 0
-        self._gone = self._reading = self._writing = self._interruptible = False
+        self.gone = self._reading = self._writing = self._interruptible = False
         self._last_write = monotonic()
         self._stream: tuple[Callable[[], Headers], bytes] | None = None
         self._task = cast("asyncio.Task[object]", asyncio.current_task())
@@ -112,13 +112,13 @@ class Client:
 
     def __enter__(self) -> None:
         """Inside `with client:`, a disconnect interrupts any wait with `ClientGone`. Bookkeeping stays outside."""
-        if self._gone:
+        if self.gone:
             raise ClientGone
         self._interruptible = True
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         interruptible, self._interruptible = self._interruptible, False
-        if self._gone and interruptible and kind is asyncio.CancelledError and not self._task.uncancel():
+        if self.gone and interruptible and kind is asyncio.CancelledError and not self._task.uncancel():
             raise ClientGone from None
 
     def _start_watching(self) -> None:
@@ -147,6 +147,6 @@ class Client:
                         break
             except TimeoutError:
                 continue
-        self._gone = True
+        self.gone = True
         if self._interruptible:
             self._task.cancel()

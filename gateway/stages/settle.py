@@ -47,7 +47,7 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
         return _NOTHING
     elif reply.usage or reply.parts or attempt.may_be_billed:
         usage = _estimate(attempt, reservation)
-        attempt.estimate = "no_usage" if reply.complete else "broken" if attempt.failure else "disconnect"
+        attempt.estimate = _why_estimated(exchange, attempt)
     else:
         return _NOTHING
     attempt.usage, attempt.price, attempt.cost = usage, price, price.cost(usage, reply.extras)
@@ -67,6 +67,12 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
     counts_replies = answered and attempt.reason != "correction" and exchange.policy.budgets.run.max_repeats
     fingerprint = _reply_fingerprint(exchange, attempt) if counts_replies else 0
     return Bill(attempt.cost, tokens, attempt.estimate, fingerprint)
+
+
+def _why_estimated(exchange: Exchange, attempt: Attempt) -> str:
+    if attempt.reply.complete:
+        return "no_usage"
+    return "broken" if attempt.failure else "disconnect" if exchange.client.gone else "cut_off"
 
 
 def _estimate(attempt: Attempt, reservation: Reservation) -> Usage:

@@ -66,3 +66,5 @@ def test_calls_that_outlast_the_drain_get_an_error_and_are_on_record(provider, g
     served.start()
     runs = served.admin("GET", "/admin/runs").json()["runs"]
     assert [(run["error"], run["cost_usd"] > 0) for run in runs] == [("overloaded", True)] * len(agents)
+    explained = served.admin("GET", f"/admin/runs/{runs[0]['run']}").json()
+    assert explained["timeline"][0]["attempts"][0]["estimate"] == "cut_off"
