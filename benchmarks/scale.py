@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import sys
 from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -100,10 +101,15 @@ async def per_unit(rig: Rig, target: Target, case: Case, label: str) -> list[str
     return [label, case.unit, *map(number, figures)]
 
 
-async def open_streams(rig: Rig, target: Target) -> str:
+def _streamed_agent_turn(random: Random) -> Turn:
+    request = agent_run(random, 1, attached=150_000)[0].request
+    return Turn(request["messages"], 60, stream=True)
+
+
+async def open_streams(rig: Rig, target: Target, make: Callable[[Random], Turn], goal_mib: int | None = None) -> str:
     idle = await fresh(target)
     random, begun = Random(0), asyncio.Semaphore(0)
-    turns = [chat(random, 60, stream=True) for _ in range(STREAMS)]
+    turns = [make(random) for _ in range(STREAMS)]
 
     async def weigh_when_all_are_open() -> float:
         for _ in turns:
@@ -117,8 +123,9 @@ async def open_streams(rig: Rig, target: Target) -> str:
         send_all(target.endpoint, turns, STREAMS, begun.release), weigh_when_all_are_open()
     )
     return (
-        f"{STREAMS:,} open streams: {number(memory)} MiB in all, {number((memory - idle) * 1024 / STREAMS)} KiB each."
-        f" At most {STREAMS_GOAL_MIB} MiB: {'met' if memory <= STREAMS_GOAL_MIB else 'MISSED'}."
+        f"{STREAMS:,} open streams with requests of {number(sum(map(_kilobytes, turns)) / STREAMS)} KB:"
+        f" {number(memory)} MiB in all, {number((memory - idle) * 1024 / STREAMS)} KiB each."
+        + (f" At most {goal_mib} MiB: {'met' if memory <= goal_mib else 'MISSED'}." if goal_mib else "")
     )
 
 
@@ -127,7 +134,8 @@ async def run(cases: list[str], target_name: str) -> None:
     async with open_rig() as rig:
         target = await rig.add(target_name)
         if "streams" in cases:
-            print(await open_streams(rig, target), end="\n\n", flush=True)
+            print(await open_streams(rig, target, partial(chat, length=60, stream=True), STREAMS_GOAL_MIB))
+            print(await open_streams(rig, target, _streamed_agent_turn), end="\n\n", flush=True)
         for case in (CASES[name] for name in cases if name in CASES):
             rows += [await per_unit(rig, target, case, label) for label in case.batches]
     if len(rows) > 1:

@@ -12,7 +12,8 @@ from benchmarks.peers.load import send_all
 from benchmarks.peers.targets import Rig, Target
 from benchmarks.peers.workloads import Batch, Turn
 
-SETTLE_SECONDS = 0.6
+SETTLE_SECONDS = 2.6
+"""Tidegate's last work for a request is a batch after 0.5 s, the journal 1 s later, and a checkpoint 1 s after that."""
 
 
 class Sample(NamedTuple):

@@ -19,14 +19,14 @@ from benchmarks.soak.traffic import Traffic
 from benchmarks.soak.verdicts import Verdicts
 
 _SHOWN_PROBLEMS = 40
+_NEVER_RESTARTED = ("steady", "embedded")
 
 
 async def sample(site: Site, seconds: float) -> dict[str, list[float]]:
-    """Of the two gateways that are never restarted."""
     samples = defaultdict(list)
     for _ in range(int(seconds)):
         await asyncio.sleep(1)
-        for name in ("steady", "embedded"):
+        for name in _NEVER_RESTARTED:
             process = psutil.Process(site.gateways[name].process.pid)
             memory = process.memory_info()
             # Without the pages of files: the kernel may drop those at any time, which would hide growth.
@@ -35,11 +35,13 @@ async def sample(site: Site, seconds: float) -> dict[str, list[float]]:
     return samples
 
 
-async def soak(folder: Path, seconds: float, rate: float) -> list[str]:
+async def soak(folder: Path, seconds: float, rate: float, warm_up: int) -> list[str]:
     verdicts = Verdicts()
     connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=60)
     async with running_site(folder) as site, aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
         traffic = Traffic(site, session, verdicts)
+        await asyncio.gather(*(traffic.warm_up(name, warm_up) for name in _NEVER_RESTARTED))
+        verdicts.outcomes.clear()
         faults = Faults(site, traffic, verdicts)
         samples, *_ = await asyncio.gather(
             sample(site, seconds), traffic.flow(seconds, rate), faults.take_turns(seconds)
@@ -57,9 +59,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20, help="default: %(default)s")
     parser.add_argument("--rate", type=float, default=2.5, help="runs that start each second; default: %(default)s")
+    parser.add_argument("--warm-up", type=int, default=20_000, help="calls to each gateway first; default: %(default)s")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="tidegate-soak-"))
-    problems = asyncio.run(soak(folder, options.minutes * 60, options.rate))
+    problems = asyncio.run(soak(folder, options.minutes * 60, options.rate, options.warm_up))
     if problems:
         print(*problems[:_SHOWN_PROBLEMS], f"FAILED with {len(problems)} problems. Logs are in {folder}", sep="\n")
         return 1

@@ -14,7 +14,7 @@ from benchmarks.soak.verdicts import Verdicts
 from budgets.money import to_nano, to_usd
 
 FLAT = 1.05
-"""The most that the last quarter's median may be of the second quarter's. The first quarter is the warm-up."""
+"""The most that the last quarter's median may be of the second quarter's. In the first, parsed histories pile up."""
 
 
 async def audit_money(site: Site, session: aiohttp.ClientSession, verdicts: Verdicts) -> None:
@@ -43,6 +43,8 @@ async def audit_money(site: Site, session: aiohttp.ClientSession, verdicts: Verd
         to_the_nano += exact == book.answered
         if not book.answered <= exact <= book.answered + book.unsure:
             problems.append(f"spend lost or doubled: {run} on {gateway} has {exact} for {book}")
+        if book.owes_more and spent <= book.answered:
+            problems.append(f"a call that ended early was free: {run} on {gateway} has {spent} for {book}")
         if key == "run-capped" and max(spent, book.answered) > to_nano(RUN_CAP_USD):
             problems.append(f"budget overrun: {run} on {gateway} has {spent} for {book}")
     for payer, total in totals.items():

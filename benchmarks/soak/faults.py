@@ -3,15 +3,20 @@
 import asyncio
 import itertools
 import signal
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
 
 import psutil
 
-from benchmarks.soak.site import MAX_REQUESTS, Site
+from benchmarks.soak.site import MAX_REQUESTS, Site, secret_of
 from benchmarks.soak.traffic import Traffic
 from benchmarks.soak.verdicts import Verdicts
+from tests.support.gateways import ProcessGateway
 
 _FAULT_SECONDS, _REST_SECONDS = 6, 7
+_STREAM_SECONDS = 2
+_PATIENCE_SECONDS = 30
 
 
 class Faults:
@@ -54,17 +59,26 @@ class Faults:
         self._site.collector.answering.clear()
         await asyncio.sleep(2 * _FAULT_SECONDS)
         self._site.collector.answering.set()
+        await asyncio.sleep(1)  # for the exports that were waiting
+        exports = self._site.collector.exports
+        await self._expect("spans were exported after a stall", lambda: self._site.collector.exports > exports)
 
     async def overload(self) -> None:
-        await asyncio.gather(*(self._traffic.long_stream("steady", 2) for _ in range(2 * MAX_REQUESTS)))
+        streams = (self._traffic.long_stream("steady", _STREAM_SECONDS) for _ in range(2 * MAX_REQUESTS))
+        waits = [call.ended - call.started for call in await asyncio.gather(*streams) if call.status == 503]
+        if len(waits) < MAX_REQUESTS or max(waits) > _STREAM_SECONDS:
+            self._verdicts.problems.append(f"overload gave {len(waits)} 503s, in up to {max(waits, default=0):.1f} s")
 
     async def reload(self) -> None:
         streams = await self._open_streams(*self._site.gateways)
-        policy = {"budgets": {"run": {"max_iterations": 100 + next(self._reloads)}}}
+        usd = 1_000_000 + next(self._reloads)
         for gateway in self._site.gateways.values():
-            gateway.write_config(gateway.settings, policy=policy)
+            policies = gateway.settings["policies"] | {"closed": {"budgets": {"key": {"max_usd_per_month": usd}}}}
+            gateway.write_config(gateway.settings | {"policies": policies})
             gateway.signal(signal.SIGHUP)
         await streams
+        for name, gateway in self._site.gateways.items():
+            await self._expect(f"{name} took its new config", partial(_has_limit, gateway, usd))
 
     async def worker_killed(self) -> None:
         streams = await self._open_streams("restarted")
@@ -78,6 +92,21 @@ class Faults:
         await streams
 
     async def _open_streams(self, *gateways: str) -> asyncio.Future:
-        streams = asyncio.gather(*(self._traffic.long_stream(name, 2) for name in gateways for _ in range(6)))
+        streams = asyncio.gather(
+            *(self._traffic.long_stream(name, _STREAM_SECONDS) for name in gateways for _ in range(6))
+        )
         await asyncio.sleep(1)
         return streams
+
+    async def _expect(self, claim: str, holds: Callable[[], bool]) -> None:
+        deadline = monotonic() + _PATIENCE_SECONDS
+        while not await asyncio.to_thread(holds):
+            if monotonic() > deadline:
+                return self._verdicts.problems.append(f"it is not true that {claim}")
+            await asyncio.sleep(0.1)
+        return None
+
+
+def _has_limit(gateway: ProcessGateway, usd: int) -> bool:
+    budget = gateway.get("/v1/budget", headers={"authorization": f"Bearer {secret_of('closed')}"}).json()
+    return budget["key"]["month"]["limit_usd"] == usd

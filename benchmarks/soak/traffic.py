@@ -37,6 +37,16 @@ class Traffic:
         self._system = prose(self._dice, 600)
         site.provider.always(self._answer)
 
+    async def warm_up(self, gateway: str, calls: int) -> None:
+        """Fills the caches that have a fixed number of entries, whose slow filling would look like a leak."""
+        left = iter(range(calls))
+
+        async def connection() -> None:
+            for _ in left:
+                await self._make(Call(self._new_run(), gateway, Reply(prose(self._dice, 6))))
+
+        await asyncio.gather(*(connection() for _ in range(4)))
+
     async def flow(self, seconds: float, runs_per_second: float) -> None:
         """Runs start on time however the earlier ones fare."""
         kinds = {self._agent: 5, self._failing_provider: 2, self._rude_client: 2, self._greedy: 1}

@@ -35,6 +35,8 @@ class Book:
     """For the calls whose whole answer reached the client."""
     unsure: int = 0
     """For the calls that ended early, which the gateway may have seen the usage of."""
+    owes_more: bool = False
+    """A call ended early after some of its text had reached the client."""
 
 
 class Verdicts:
@@ -72,6 +74,7 @@ class Verdicts:
             book.answered += call.bill
         else:
             book.unsure += call.bill
+            book.owes_more |= call.status == 200 and any(b". " in frame for frame in _content(call.received))
         if outcome == "overloaded":
             self.overload_seconds.append(call.ended - call.started)
         if not self._is_expected(call, outcome):
@@ -91,7 +94,7 @@ class Verdicts:
         if call.upstream is None and frames:  # a keep-alive opened the stream while the call waited for its hold
             return next((code for code in (*_EXCUSES, "cost_budget", "budget_held") if code.encode() in frames[0]), "?")
         failed = bool(frames) and _ERROR.search(frames[-1]) is not None
-        before = list(filter(lambda frame: not _ERROR.search(frame), frames))
+        before = _content(call.received)
         if before and before != _frames(call.upstream.sent)[: len(before)]:
             return "corrupted"
         if vanished:
@@ -119,3 +122,7 @@ def _frames(raw: bytes) -> list[bytes]:
     """The whole events, without keep-alives."""
     frames = (frame.lstrip(b"\r\n") for frame in re.split(rb"\r?\n\r?\n", raw)[:-1])
     return [frame for frame in frames if frame and not _KEEP_ALIVE.match(frame)]
+
+
+def _content(raw: bytes) -> list[bytes]:
+    return [frame for frame in _frames(raw) if not _ERROR.search(frame)]
