@@ -1,5 +1,6 @@
 """Samples requests, and sends their spans over OTLP from a thread of its own."""
 
+import gc
 import logging
 import os
 import threading
@@ -83,6 +84,7 @@ class Exporter:
                     log.exception("spans could not be exported")
                     sent = False
                 if not sent:
+                    gc.collect(1)  # The failure's traceback holds the payload in a cycle, and collections are rare.
                     self._count_dropped(len(batch))
                 if len(self._queue) < self._batch_size and not self._closing:
                     break

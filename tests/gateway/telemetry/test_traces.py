@@ -1,4 +1,6 @@
+import gc
 import json
+from types import FrameType
 
 import pytest
 
@@ -123,3 +125,18 @@ def test_spans_for_a_collector_that_is_down_are_counted_as_dropped(traced, one_a
 
     assert one_agent(served).ask("Hi").status == 200
     eventually(lambda: served.metric("tidegate_telemetry_dropped_total", sink="spans") == 1)
+
+
+def test_a_failed_export_leaves_no_payload_behind(gateway, one_agent, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.1")
+    served = gateway()
+    gc.collect()
+    gc.disable()
+    try:
+        one_agent(served).ask("Hi")
+        eventually(lambda: served.metric("tidegate_telemetry_dropped_total", sink="spans") == 1)
+        frames = [each.f_code.co_filename for each in gc.get_objects() if type(each) is FrameType]
+    finally:
+        gc.enable()
+    assert [name for name in frames if "urllib3" in name] == []
