@@ -10,17 +10,21 @@ from gateway.state.store import Store
 log = logging.getLogger(__name__)
 
 _ROW = "secret_check"
+_OUTGOING = b"-"  # no sealed value starts so
+_WARNING_SECONDS = 7 * 86400
 _CHANGED = (
-    "state_secret differs from that of the last gateway on this state: "
+    "state_secret differs from the one that this state was written with: "
     "its masked values, context notes, approvals and queued webhooks cannot be read"
 )
 
 
 async def check_secret(store: Store, cipher: Cipher) -> None:
-    """Only warns, since a secret may be changed on purpose."""
+    """Only warns, and only for a while, since a secret may be changed on purpose."""
     with contextlib.suppress(StateUnavailable):
-        sealed = await store.get(_ROW)
-        if sealed is None or cipher.open(sealed, _ROW) is None:
-            if sealed is not None:
-                log.warning(_CHANGED)
+        mark = await store.get(_ROW)
+        if mark is None or cipher.open(mark.removeprefix(_OUTGOING), _ROW) is not None:
             await store.put(_ROW, cipher.seal(b"", _ROW))
+            return
+        log.warning(_CHANGED)
+        if not mark.startswith(_OUTGOING):
+            await store.put(_ROW, _OUTGOING + mark, _WARNING_SECONDS)

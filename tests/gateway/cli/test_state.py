@@ -126,13 +126,15 @@ def test_an_export_does_not_overwrite_the_database_or_the_config(gateway, comman
         assert "export to another file" in command(served.config_path, "export", path, status=1)
 
 
-@pytest.mark.parametrize(("secret", "warnings"), [(CONFIG["state_secret"], 0), ("another", 1)])
-def test_a_restore_under_another_secret_is_reported_once(gateway_process, command, tmp_path, secret, warnings):
-    old, new = gateway_process(CONFIG), gateway_process({**CONFIG, "state_secret": secret})
+def test_a_restore_under_another_secret_is_reported_until_the_right_one_is_back(gateway_process, command, tmp_path):
+    old, new = gateway_process(CONFIG), gateway_process({**CONFIG, "state_secret": "another"})
     command(old.config_path, "export", tmp_path / "backup.jsonl")
     command(new.config_path, "restore", tmp_path / "backup.jsonl")
 
     new.restart()
     new.restart()
+    assert new.log.count("state_secret differs") == 2
 
-    assert new.log.count("state_secret differs") == warnings
+    new.write_config(CONFIG)
+    new.restart()
+    assert new.log.count("state_secret differs") == 2
