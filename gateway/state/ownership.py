@@ -12,6 +12,7 @@ from gateway.state.store import Store, name_bytes
 
 RESPONSE_SECONDS = 30 * 86400  # as long as providers keep a response
 
+_SHARED = b""
 _ID_FIELDS = frozenset(
     "file_id file_ids fileUri file_uri input_file_id training_file validation_file vector_store_ids container "  # noqa: SIM905
     "container_id skill_id cachedContent cached_content fileSearchStoreNames file_search_store_names".split()
@@ -39,15 +40,16 @@ def owner_rows(
 
 async def claim_made(store: Store, caller: Caller, reply: Reply, request: Any) -> None:
     """What the request itself names was not made by this reply: it may be the operator's, for every key."""
-    named = set(named_objects(request))
-    rows = owner_rows(caller, set(reply.containers) - named) + owner_rows(caller, set(reply.files) - named, ttl=None)
+    named, containers = set(named_objects(request)), set(reply.containers)
+    rows = owner_rows(caller, containers - named) + owner_rows(caller, set(reply.files) - named, ttl=None)
+    rows += [(_key(each), _SHARED, RESPONSE_SECONDS) for each in containers & named]  # A later turn may not name it.
     await asyncio.gather(*(store.swap(key, None, owner, ttl) for key, owner, ttl in rows))
 
 
 async def owned(store: Store, caller: Caller, ids: Sequence[str]) -> list[bool | None]:
     """For each id: whether it is the caller's, or None if it was not made through the gateway."""
     owners = await store.get_many([_key(each) for each in ids]) if ids else []
-    return [None if owner is None else owner == name_bytes(caller.tenant) for owner in owners]
+    return [None if owner in (None, _SHARED) else owner == name_bytes(caller.tenant) for owner in owners]
 
 
 async def check_use(store: Store, caller: Caller, made_here: list[str], others: list[str]) -> None:

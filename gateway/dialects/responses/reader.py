@@ -80,6 +80,8 @@ class ResponsesReader(ReplyReader):
             self.reply.close(self.reply.find(key))
         for index, annotation in objects(block.get("annotations")):
             self.reply.quote(frame, annotation.get("title"), (*path, "annotations", index, "title"))
+            if annotation.get("type") == "container_file_citation" and (file := string(annotation.get("file_id"))):
+                self.reply.files.append(file)
 
     def _read_item(self, frame: Frame, position: Any, item: dict[str, Any], path: Path, done: bool) -> None:
         reply, kind = self.reply, string(item.get("type"))

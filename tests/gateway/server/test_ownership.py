@@ -67,6 +67,8 @@ CONTAINER = {"container": {"id": "cntr_1"}}
 RAN = {"type": "code_interpreter_call", "container_id": "cntr_1"}
 SHELL = {"type": "shell_call", "environment": {"type": "container_reference", "container_id": "cntr_1"}}
 IN_A_TOOL = {"tools": [{"type": "code_interpreter", "container": "cntr_1"}]}
+CITED = {"type": "output_text", "text": "", "annotations": [{"type": "container_file_citation", "file_id": "file_1"}]}
+COPIED = {"tools": [{"type": "code_interpreter", "container": {"type": "auto", "file_ids": ["file_1"]}}]}
 UPLOAD = {"messages": [{"role": "user", "content": [{"type": "container_upload", "file_id": "file_1"}]}]}
 
 
@@ -87,6 +89,7 @@ def raw(sent):
         ("messages", {"content": [WRITTEN]}, UPLOAD),
         ("messages", [{"type": "content_block_start", "index": 0, "content_block": WRITTEN}], UPLOAD),
         ("responses", {"output": [RAN]}, IN_A_TOOL),
+        ("responses", {"output": [{"type": "message", "content": [CITED]}]}, COPIED),
         ("responses", [{"type": "response.output_item.added", "output_index": 0, "item": SHELL}], IN_A_TOOL),
     ],
 )
@@ -104,5 +107,5 @@ def test_the_operators_container_stays_open_to_every_key(provider, gateway, one_
     gw = gateway({"providers": providers_at(provider.url, api_key="held-provider-key"), "keys": KEYS})
     provider.always(raw({"output": [RAN]}))
 
-    for key in (ALICE, BOB):
-        assert one_agent(gw, dialect="responses", key=key, extra=IN_A_TOOL).ask("Run it.").status == 200
+    for key, naming in ((ALICE, IN_A_TOOL), (ALICE, {}), (BOB, IN_A_TOOL)):
+        assert one_agent(gw, dialect="responses", key=key, extra=naming).ask("Run it.").status == 200
