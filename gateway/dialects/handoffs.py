@@ -34,8 +34,8 @@ def handed_over(messages: list[Segment]) -> Iterator[Nested]:
 
 
 def _entries(messages: list[Segment]) -> Iterator[dict[str, Any]]:
-    """A model could write the same, but not where the framework does: as plain content, before any user or call."""
-    for message in takewhile(lambda each: each.role in ("system", "assistant") and not each.calls, messages):
+    """A model could write the same, but not where the framework does: as plain content, before any user's message."""
+    for message in takewhile(lambda each: each.role != "user", messages):
         text = string(message.value.get("content")) if message.role == "assistant" else ""
         for said, item in _ENTRY.findall(text) if text.startswith(_OPENING) else ():
             try:

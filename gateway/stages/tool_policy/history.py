@@ -102,16 +102,11 @@ class History:
     def _sources(self) -> list[Source]:
         request, earlier = self._exchange.request, self._kept_turns[-1]["arguments"] if self._kept_turns else {}
         sources: list[Source] = [(each.text, each.arguments) for each in handed_over(request.messages)]
-        answer: Segment | None = None
         for message in request.messages:
-            answer = message if message.role == "assistant" else answer
             answers = {text for result in message.results for text in result.texts}
             given = [text for text in message.texts if text.channel in ("user", "tool") and text not in answers]
             if not is_feedback(message):
                 sources += [(as_sent(request, text), None) for text in given]
-            elif answer:  # A validator is like a tool whose arguments are the answer.
-                quoted = "\n".join(as_sent(request, text) for text in answer.texts)
-                sources += [(as_sent(request, text), quoted) for text in given]
             for result in message.results:
                 call = self.results.call(result)
                 arguments = as_sent(request, call.input) if call else earlier.get(result.call_id, "")
