@@ -13,7 +13,7 @@ from benchmarks.soak.site import BUDGETS, HOLD_SECONDS, KEY_CAP_USD, PROVIDER_KE
 from benchmarks.soak.verdicts import Verdicts
 from budgets.money import to_nano, to_usd
 
-FLAT = 1.05
+FLAT = 1.03
 """The most that the last quarter's median may be of the second quarter's. In the first, parsed histories pile up."""
 
 
