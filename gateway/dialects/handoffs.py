@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
@@ -20,10 +20,10 @@ class Nested(NamedTuple):
     """Of the call that a tool's text answers."""
 
 
-def handed_over(messages: list[Segment]) -> Iterator[Nested]:
+def handed_over(messages: list[Segment], first_only: bool = False) -> Iterator[Nested]:
     """The user's words and the tools' results."""
     arguments: dict[str, str] = {}
-    for entry in _entries(messages):
+    for entry in _entries(messages, first_only):
         call_id, content = string(entry.get("call_id")), Content()
         if "arguments" in entry:
             arguments[call_id] = string(entry["arguments"])
@@ -33,12 +33,21 @@ def handed_over(messages: list[Segment]) -> Iterator[Nested]:
             yield Nested(text.channel, text.value, arguments.get(call_id, "") if text.channel == "tool" else None)
 
 
-def _entries(messages: list[Segment]) -> Iterator[dict[str, Any]]:
-    """A model could write the same, but not where the framework does: as plain content, before any user's message."""
-    for message in takewhile(lambda each: each.role != "user", messages):
-        text = string(message.value.get("content")) if message.role == "assistant" else ""
-        for said, item in _ENTRY.findall(text) if text.startswith(_OPENING) else ():
+def _entries(messages: list[Segment], first_only: bool) -> Iterator[dict[str, Any]]:
+    for text in islice(_summaries(messages), 1 if first_only else None):
+        for said, item in _ENTRY.findall(text):
             try:
                 yield exact_json.loads_plain(exact_json.encode(item)) if item else {"role": "user", "content": said}
             except (ValueError, RecursionError):
                 continue
+
+
+def _summaries(messages: list[Segment]) -> Iterator[str]:
+    """A model could write the same, but not as the framework does: as plain content that opens the history."""
+    turns = (message for message in messages if message.role != "system")
+    for index, message in enumerate(takewhile(lambda each: each.role != "user", turns)):
+        text = string(message.value.get("content")) if message.role == "assistant" and not message.calls else ""
+        if text.startswith(_OPENING):
+            yield text
+        elif index == 0:
+            return

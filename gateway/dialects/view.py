@@ -36,6 +36,8 @@ class RequestView(ABC):
     prompt_keys: ClassVar[tuple[str, ...]]
     """The fields that segments are read from."""
     takes_output_limit: ClassVar[bool] = True
+    marks_model_text: ClassVar[bool] = False
+    """Whether a model's text comes back in a form of its own, unlike an assistant message that a program wrote."""
 
     def __init__(self, document: Document, url_model: str = "", url_stream: bool = False) -> None:
         self.document = document

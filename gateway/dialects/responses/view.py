@@ -31,6 +31,7 @@ _CLIENT_TOOL_TYPES = ("function", "custom", "shell", "local_shell", "apply_patch
 class ResponsesView(RequestView):
     history_key = "input"
     prompt_keys = ("input", "tools", "instructions")
+    marks_model_text = True
 
     @property
     def output_limit_path(self) -> Path:

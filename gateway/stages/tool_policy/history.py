@@ -101,7 +101,8 @@ class History:
     @cached_property
     def _sources(self) -> list[Source]:
         request, earlier = self._exchange.request, self._kept_turns[-1]["arguments"] if self._kept_turns else {}
-        sources: list[Source] = [(each.text, each.arguments) for each in handed_over(request.messages)]
+        nested = handed_over(request.messages, first_only=not request.marks_model_text)
+        sources: list[Source] = [(each.text, each.arguments) for each in nested]
         for message in request.messages:
             answers = {text for result in message.results for text in result.texts}
             given = [text for text in message.texts if text.channel in ("user", "tool") and text not in answers]
