@@ -126,8 +126,9 @@ class Reply:
         self.stored_ids: list[str] = []
         """Objects that the provider keeps, which a later request could name."""
         self.containers: list[str] = []
-        self.files: list[str] = []
-        """Those that the provider's own tools ran in, and wrote."""
+        """Those that the provider's own tools ran in."""
+        self.files: dict[str, str] = {}
+        """Those that its tools wrote or cited, each with its container if the reply names one."""
         self.complete = False
         self.error: str | None = None
         """The provider's message, if it reported a failure inside a 200 response."""

@@ -41,8 +41,16 @@ def owner_rows(
 async def claim_made(store: Store, caller: Caller, reply: Reply, request: Any) -> None:
     """What the request itself names was not made by this reply: it may be the operator's, for every key."""
     named, containers = set(named_objects(request)), set(reply.containers)
-    rows = owner_rows(caller, containers - named) + owner_rows(caller, set(reply.files) - named, ttl=None)
+    rows = owner_rows(caller, containers - named)
     rows += [(_key(each), _SHARED, RESPONSE_SECONDS) for each in containers & named]  # A later turn may not name it.
+    await _put_if_absent(store, rows)
+    files = {file: container for file, container in reply.files.items() if file not in named}
+    in_own = await owned(store, caller, list(files.values()))
+    made = (file for file, own in zip(files, in_own, strict=True) if own or not files[file])
+    await _put_if_absent(store, owner_rows(caller, made, ttl=None))
+
+
+async def _put_if_absent(store: Store, rows: list[tuple[str, bytes, float | None]]) -> None:
     await asyncio.gather(*(store.swap(key, None, owner, ttl) for key, owner, ttl in rows))
 
 

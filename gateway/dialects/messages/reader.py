@@ -81,7 +81,7 @@ class MessagesReader(ReplyReader):
             reply.used_hosted_tools, reply.hosted_call = True, string(block.get("id"))
         elif string(kind).endswith("code_execution_tool_result"):
             outputs = objects(dig(block, "content", "content"))
-            reply.files += filter(None, (string(output.get("file_id")) for _, output in outputs))
+            reply.files |= {file: "" for _, output in outputs if (file := string(output.get("file_id")))}
 
     def _read_container(self, holder: Any) -> None:
         if container := string(dig(holder, "container", "id")):

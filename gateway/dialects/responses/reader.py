@@ -53,7 +53,7 @@ class ResponsesReader(ReplyReader):
             self._read_response(frame, response, ("response",), frame.final)
             self.reply.complete |= frame.final and self.reply.error is None
         elif kind == "response.output_text.annotation.added":
-            self.reply.quote(frame, dig(event, "annotation", "title"), ("annotation", "title"))
+            self._read_annotation(frame, event.get("annotation"), ("annotation",))
         elif kind == "error" or event.get("error"):
             self._fail(event.get("error") or event)
         elif (call := self.reply.find((position, "call", 0))) and not call.closed:  # such as a shell's command
@@ -79,9 +79,12 @@ class ResponsesReader(ReplyReader):
         if done:
             self.reply.close(self.reply.find(key))
         for index, annotation in objects(block.get("annotations")):
-            self.reply.quote(frame, annotation.get("title"), (*path, "annotations", index, "title"))
-            if annotation.get("type") == "container_file_citation" and (file := string(annotation.get("file_id"))):
-                self.reply.files.append(file)
+            self._read_annotation(frame, annotation, (*path, "annotations", index))
+
+    def _read_annotation(self, frame: Frame, annotation: Any, path: Path) -> None:
+        self.reply.quote(frame, dig(annotation, "title"), (*path, "title"))
+        if dig(annotation, "type") == "container_file_citation" and (file := string(annotation.get("file_id"))):
+            self.reply.files[file] = string(annotation.get("container_id"))
 
     def _read_item(self, frame: Frame, position: Any, item: dict[str, Any], path: Path, done: bool) -> None:
         reply, kind = self.reply, string(item.get("type"))

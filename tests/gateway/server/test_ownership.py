@@ -67,7 +67,12 @@ CONTAINER = {"container": {"id": "cntr_1"}}
 RAN = {"type": "code_interpreter_call", "container_id": "cntr_1"}
 SHELL = {"type": "shell_call", "environment": {"type": "container_reference", "container_id": "cntr_1"}}
 IN_A_TOOL = {"tools": [{"type": "code_interpreter", "container": "cntr_1"}]}
-CITED = {"type": "output_text", "text": "", "annotations": [{"type": "container_file_citation", "file_id": "file_1"}]}
+CITATION = {"type": "container_file_citation", "container_id": "cntr_1", "file_id": "file_1"}
+CITED = {"type": "message", "content": [{"type": "output_text", "text": "", "annotations": [CITATION]}]}
+CITED_IN_A_STREAM = [
+    {"type": "response.output_item.added", "output_index": 0, "item": RAN},
+    {"type": "response.output_text.annotation.added", "output_index": 1, "annotation": CITATION},
+]
 COPIED = {"tools": [{"type": "code_interpreter", "container": {"type": "auto", "file_ids": ["file_1"]}}]}
 UPLOAD = {"messages": [{"role": "user", "content": [{"type": "container_upload", "file_id": "file_1"}]}]}
 
@@ -89,7 +94,8 @@ def raw(sent):
         ("messages", {"content": [WRITTEN]}, UPLOAD),
         ("messages", [{"type": "content_block_start", "index": 0, "content_block": WRITTEN}], UPLOAD),
         ("responses", {"output": [RAN]}, IN_A_TOOL),
-        ("responses", {"output": [{"type": "message", "content": [CITED]}]}, COPIED),
+        ("responses", {"output": [RAN, CITED]}, COPIED),
+        ("responses", CITED_IN_A_STREAM, COPIED),
         ("responses", [{"type": "response.output_item.added", "output_index": 0, "item": SHELL}], IN_A_TOOL),
     ],
 )
@@ -103,9 +109,9 @@ def test_what_a_replys_code_made_belongs_to_its_key(provider, gateway, one_agent
     assert one_agent(gw, dialect=dialect, key=ALICE, extra=naming).ask("Read it.").status == 200
 
 
-def test_the_operators_container_stays_open_to_every_key(provider, gateway, one_agent):
+def test_the_operators_container_and_its_files_stay_open_to_every_key(provider, gateway, one_agent):
     gw = gateway({"providers": providers_at(provider.url, api_key="held-provider-key"), "keys": KEYS})
-    provider.always(raw({"output": [RAN]}))
+    provider.always(raw({"output": [RAN, CITED]}))
 
-    for key, naming in ((ALICE, IN_A_TOOL), (ALICE, {}), (BOB, IN_A_TOOL)):
+    for key, naming in ((ALICE, IN_A_TOOL), (ALICE, {}), (BOB, IN_A_TOOL), (BOB, COPIED)):
         assert one_agent(gw, dialect="responses", key=key, extra=naming).ask("Run it.").status == 200
