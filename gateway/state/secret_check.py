@@ -10,7 +10,7 @@ from gateway.state.store import Store
 log = logging.getLogger(__name__)
 
 _ROW = "secret_check"
-_OUTGOING = b"-"  # no sealed value starts so
+_OUTGOING_ROW = "secret_check:outgoing"
 _WARNING_SECONDS = 7 * 86400
 _CHANGED = (
     "state_secret differs from the one that this state was written with: "
@@ -21,10 +21,11 @@ _CHANGED = (
 async def check_secret(store: Store, cipher: Cipher) -> None:
     """Only warns, and only for a while, since a secret may be changed on purpose."""
     with contextlib.suppress(StateUnavailable):
-        mark = await store.get(_ROW)
-        if mark is None or cipher.open(mark.removeprefix(_OUTGOING), _ROW) is not None:
-            await store.put(_ROW, cipher.seal(b"", _ROW))
-            return
-        log.warning(_CHANGED)
-        if not mark.startswith(_OUTGOING):
-            await store.put(_ROW, _OUTGOING + mark, _WARNING_SECONDS)
+        latest, outgoing = await store.get_many([_ROW, _OUTGOING_ROW])
+        earlier = outgoing or latest
+        if earlier is None or cipher.open(earlier, _ROW) is not None:
+            await store.delete(_OUTGOING_ROW)
+        else:
+            log.warning(_CHANGED)
+            await store.swap(_OUTGOING_ROW, None, earlier, _WARNING_SECONDS)
+        await store.put(_ROW, cipher.seal(b"", _ROW))

@@ -1,10 +1,12 @@
 import json
 import stat
+import time
 from pathlib import Path
 
 import pytest
 
 from gateway.cli.main import main
+from gateway.state import secret_check
 from tests.support.keys import create_key, tidegate
 from tests.support.money import PRICED
 from tests.support.redis import RedisServer
@@ -138,3 +140,16 @@ def test_a_restore_under_another_secret_is_reported_until_the_right_one_is_back(
     new.write_config(CONFIG)
     new.restart()
     assert new.log.count("state_secret differs") == 2
+
+
+def test_a_changed_secret_becomes_the_right_one_when_the_warnings_end(gateway, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(secret_check.log, "warning", warnings.append)
+    monkeypatch.setattr(secret_check, "_WARNING_SECONDS", 0.01)
+    served = gateway({"state_secret": "first"})
+
+    for secret, warnings_so_far in (("second", 1), ("a slip", 2), ("a slip", 2)):
+        served.write_config({"state_secret": secret})
+        served.restart()
+        assert len(warnings) == warnings_so_far
+        time.sleep(0.02)
