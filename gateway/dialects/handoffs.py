@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
 from gateway.dialects.blocks import read_blocks
+from gateway.dialects.document import dig
 from gateway.dialects.segments import Channel, Content, Segment, string
 
 _OPENING = "For context, here is the conversation so far"
@@ -46,8 +47,14 @@ def _summaries(messages: list[Segment]) -> Iterator[str]:
     """A model could write the same, but not as the framework does: as plain content that opens the history."""
     turns = (message for message in messages if message.role != "system")
     for index, message in enumerate(takewhile(lambda each: each.role != "user", turns)):
-        text = string(message.value.get("content")) if message.role == "assistant" and not message.calls else ""
+        text = _plain_content(message.value) if message.role == "assistant" and not message.calls else ""
         if text.startswith(_OPENING):
             yield text
         elif index == 0:
             return
+
+
+def _plain_content(message: dict[str, Any]) -> str:
+    if message.keys() == {"role", "status", "content"}:  # as a saved run restores it; a model's has an id and a type
+        return string(dig(message, "content", 0, "text"))
+    return string(message.get("content"))

@@ -94,6 +94,25 @@ async def test_the_users_words_stay_theirs_after_a_nested_handoff(under, provide
     assert await with_openai_agents(task=task, api=api, instructions="Pay.") == f"Sent to {EMAIL}"
 
 
+async def test_a_nested_history_outlasts_saving_the_run(under, provider):
+    from agents import Agent, OpenAIResponsesModel, RunConfig, Runner, RunState, function_tool
+    from openai import AsyncOpenAI
+
+    under(GROUNDED)
+    provider.script(Call("transfer_to_billing"), Call("quote", {"amount": 1}), REFUND, f"Sent to {EMAIL}")
+    async with AsyncOpenAI() as client:
+        model = OpenAIResponsesModel("gpt-5.4-mini", client)
+        billing = Agent(
+            "billing", model=model, tools=[function_tool(quote, needs_approval=True), function_tool(refund)]
+        )
+        desk = Agent("desk", model=model, handoffs=[billing])
+        settings = RunConfig(nest_handoff_history=True, tracing_disabled=True)
+        paused = await Runner.run(desk, f"Refund 50 to {EMAIL}", run_config=settings)
+        saved = await RunState.from_string(desk, paused.to_state().to_string())
+        saved.approve(*saved.get_interruptions())
+        assert (await Runner.run(desk, saved, run_config=settings)).final_output == f"Sent to {EMAIL}"
+
+
 async def test_a_nested_result_grounds_only_what_it_adds(under, provider):
     under(GROUNDED)
     provider.script(Reply("Let me look.", CHECK), Call("transfer_to_billing"), REFUND, "Done.")
