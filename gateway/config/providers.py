@@ -145,11 +145,16 @@ class ProviderSettings(Section):
         return Table(self.thinking_families)
 
     @cached_property
+    def home_providers(self) -> dict[str, str]:
+        """By dialect: the first provider of its API, which alone may get a caller's own key."""
+        last_first = reversed(self.providers.items())
+        return {dialect: name for name, provider in last_first for dialect in _DIALECTS[provider.api]}
+
+    @cached_property
     def default_providers(self) -> dict[str, str]:
         """By dialect: the first provider that speaks it, or else the first of its API."""
-        last_first = list(reversed(self.providers.items()))
-        by_api = {dialect: name for name, provider in last_first for dialect in _DIALECTS[provider.api]}
-        return by_api | {dialect: name for name, provider in last_first for dialect in provider.spoken}
+        last_first = reversed(self.providers.items())
+        return self.home_providers | {dialect: name for name, provider in last_first for dialect in provider.spoken}
 
     @field_validator("providers")
     @classmethod

@@ -77,7 +77,7 @@ def url_for(exchange: Exchange, target: Target, path: str, rewritten: bool) -> s
 
 def _is_home(exchange: Exchange, target: Target) -> bool:
     """Whether this is the provider that the caller's own key is meant for."""
-    return exchange.config.default_providers.get(exchange.dialect.name) == target.name
+    return exchange.config.home_providers.get(exchange.dialect.name) == target.name
 
 
 def _azure_url(provider: Provider, model: str, path: str) -> str:

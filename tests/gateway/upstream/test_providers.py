@@ -42,6 +42,20 @@ def test_a_callers_key_and_account_go_to_no_other_provider(gateway, provider, ne
     assert "mine" not in str(list(other.last.headers.values()))
 
 
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+@pytest.mark.parametrize("at_home", ["chat", "responses"])
+def test_a_callers_key_has_one_home_for_both_dialects(gateway, provider, new_provider, raw_agent, dialect, at_home):
+    other = new_provider()
+    providers = {
+        "home": deployment(provider, api_key=None, dialects=[at_home]),
+        "other": deployment(other, api_key=None),
+    }
+    step = raw_agent(gateway({"providers": providers}), key="sk-mine").ask("Hi")
+    name, sent = ("home", provider.last) if dialect == at_home else ("other", other.last)
+    assert answered_by(step).startswith(name)
+    assert sent.headers.get("authorization") == ("Bearer sk-mine" if name == "home" else None)
+
+
 @pytest.mark.parametrize("status", [302, 308])
 def test_a_redirect_takes_no_sdk_past_the_guards(shared_gateway, provider, new_provider, agent, status):
     elsewhere = new_provider()
