@@ -69,6 +69,8 @@ class Tools(Section):
     """Conditions on calls. They add to the default policy's."""
     require: ToolGlobs = []
     """Tools that must have returned without an error before a run's final answer."""
+    answers: ToolGlobs = ["final_result", "final_result_*", "final_answer", "StructuredOutput"]
+    """Tools whose call is the final answer, so that `require` and `phantom_claims` judge it too."""
     undeclared: Annotated[Check, Word] | None = None
     """For a tool that the request did not declare. Unset: `deny` beside a list, rule or retry, else `flag`."""
     arguments: Annotated[Check, Word] | None = None
@@ -90,9 +92,15 @@ class Tools(Section):
             deny=Names(self.deny),
             rules=[rule.build() for rule in self.rules],
             require=Names(self.require),
+            answers=Names(self.answers),
             undeclared=self.undeclared or usual,
             arguments=self.arguments or usual,
         )
+
+    def why_it_never_returns(self, glob: str) -> str | None:
+        if not has_wildcard(glob) and glob in Names(self.answers):
+            return f"`{glob}` is among `answers`, which never count as returned"
+        return self.why_unreachable(glob)
 
     def why_unreachable(self, glob: str) -> str | None:
         if glob in self.deny or (not has_wildcard(glob) and glob in Names(self.deny)):
@@ -110,10 +118,13 @@ def check_tools(config: "Config") -> None:
         users = [default, *others] if tools is default else [tools]
         own_rules = tools.rules if tools is default else tools.rules[: len(tools.rules) - len(default.rules)]
         for index, rule in enumerate(own_rules):
-            for field, outcome in (("tool", "the rule can never act"), ("after", "the rule can never be met")):
+            for field, why, outcome in (
+                ("tool", Tools.why_unreachable, "the rule can never act"),
+                ("after", Tools.why_it_never_returns, "the rule can never be met"),
+            ):
                 for glob in getattr(rule, field):
-                    if all(reasons := [each.why_unreachable(glob) for each in users]):
+                    if all(reasons := [why(each, glob) for each in users]):
                         raise Problem(f"{reasons[0]}, so {outcome}", *place, "rules", index, field)
         for glob in tools.require:
-            if reason := tools.why_unreachable(glob):
+            if reason := tools.why_it_never_returns(glob):
                 raise Problem(f"{reason}, so no run could end", *place, "require")

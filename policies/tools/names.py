@@ -1,6 +1,7 @@
 """Matches tool names against globs, in any letter case and under any namespace."""
 
 import fnmatch
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -40,9 +41,7 @@ class Names:
         self._pattern = re.compile("|".join(fnmatch.translate(plain_name(glob)) for glob in self.globs) or "(?!)")
 
     def __contains__(self, name: str) -> bool:
-        name = plain_name(name[-MAX_NAME_LENGTH:])
-        starts = [0, *(index + 1 for index, letter in enumerate(name) if letter == ".")]
-        return any(self._pattern.match(name, start) for start in starts)
+        return _matches(self._pattern, name[-MAX_NAME_LENGTH:])
 
     def __bool__(self) -> bool:
         return bool(self.globs)
@@ -51,3 +50,10 @@ class Names:
         """The globs that match none of these names."""
         names = list(names)
         return [glob for glob in self.globs if not any(map(Names([glob]).__contains__, names))]
+
+
+@functools.lru_cache(maxsize=1024)
+def _matches(pattern: re.Pattern[str], name: str) -> bool:
+    name = plain_name(name)
+    starts = [0, *(index + 1 for index, letter in enumerate(name) if letter == ".")]
+    return any(pattern.match(name, start) for start in starts)

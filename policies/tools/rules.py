@@ -36,6 +36,13 @@ class Call(NamedTuple):
     schema: bytes | None = None
     """The JSON text of the schema that the request gave for this tool."""
 
+    def strings(self) -> list[str]:
+        """Those in its arguments, or the arguments as they stand if they are no JSON."""
+        try:
+            return [leaf for leaf in leaves(read_json(self.arguments)) if isinstance(leaf, str)]
+        except UnreadableJson:
+            return [self.arguments]
+
 
 class Run(NamedTuple):
     """What the rules may know of the run so far."""
@@ -98,6 +105,8 @@ class ToolRules:
     deny: Names = field(default_factory=lambda: Names(()))
     rules: Sequence[Rule] = ()
     require: Names = field(default_factory=lambda: Names(()))
+    answers: Names = field(default_factory=lambda: Names(()))
+    """The tools through which a framework takes the final answer."""
     undeclared: Check = "deny"
     arguments: Check = "deny"
 

@@ -206,7 +206,24 @@ async def test_a_tools_picture_starts_no_run(under, provider):
     assert await with_pydantic_ai(["Fine.", BinaryContent(b"\x89PNG", media_type="image/png")]) == "Done."
 
 
-async def test_a_rule_on_the_final_tool_stands_in_for_require(under, provider):
-    under({"tools": {"rules": [{"tool": "final_result", "after": ["check"]}], "retries": 1}})
+@pytest.mark.parametrize("tools", [{"require": ["check"]}, {"rules": [{"tool": "final_result", "after": ["check"]}]}])
+async def test_a_typed_answer_waits_for_the_check(under, provider, tools):
+    under({"tools": {**tools, "retries": 1}})
     provider.script(Call("final_result", {"score": 1}), CHECK, Call("final_result", {"score": 2}))
     assert await with_pydantic_ai(output_type=Rating) == Rating(score=2)
+
+
+@pytest.mark.parametrize("model", ["openai-chat:gpt-5.4-mini", "anthropic:claude-haiku-4-5"])
+async def test_the_typed_answer_of_an_earlier_run_backs_no_claim(gateway, provider, monkeypatch, model):
+    from pydantic_ai import Agent, ModelHTTPError
+
+    url = gateway(policy={"tools": {"phantom_claims": "deny"}}).url
+    for api, base_url in (("OPENAI", url + "/v1"), ("ANTHROPIC", url)):
+        monkeypatch.setenv(f"{api}_BASE_URL", base_url)
+        monkeypatch.setenv(f"{api}_API_KEY", "sk-caller")
+    notes = "Hello.", "I have checked your account."
+    provider.script(*(Call("final_result", {"note": note, "status": "failed"}) for note in notes))
+    agent = Agent(model, output_type=Verdict)
+    greeted = await agent.run("Hi")
+    with pytest.raises(ModelHTTPError, match="no tool was called"):
+        await agent.run("Is all well?", message_history=greeted.all_messages())

@@ -14,7 +14,7 @@ from gateway.pipeline.exchange import Exchange
 from gateway.stages.tool_results import ToolResults, as_sent
 from gateway.state.store import Entry, Store
 from policies.tools.grounding import marks_of, marks_of_result
-from policies.tools.names import MAX_NAME_LENGTH
+from policies.tools.names import MAX_NAME_LENGTH, Names
 from policies.tools.results import reads_as_error
 
 MAX_KEPT_TURNS = 200
@@ -31,8 +31,9 @@ Source = tuple[str, str | None]
 class History:
     """Reads what the client sent, not what other stages made of it: a trimmed error is still an error."""
 
-    def __init__(self, exchange: Exchange) -> None:
-        self._exchange = exchange
+    def __init__(self, exchange: Exchange, answers: Names) -> None:
+        """Giving an answer through one of `answers` is no use of a tool."""
+        self._exchange, self._answers = exchange, answers
         self.results = ToolResults(exchange)
         self._marks: dict[Source, set[str]] = {}
         self.tool_calls = self._count_tool_calls()
@@ -48,7 +49,8 @@ class History:
             return int(exchange.recall(CALL_COUNT) or 0)
         if len(exchange.new_messages) == 1 and exchange.new_messages[0].role == "user":  # the usual start
             return 0
-        return sum(len(message.results) for message in self.new_in_run)
+        names = (self.results.name(result) for message in self.new_in_run for result in message.results)
+        return sum(name not in self._answers for name in names)
 
     @cached_property
     def returned_here(self) -> set[str]:
@@ -56,7 +58,8 @@ class History:
         messages = dict.fromkeys((*since_the_user_spoke(self._exchange.request.messages), *self.new_in_run))
         returned: set[str] = set()
         for result in (result for message in messages for result in message.results):
-            if (name := self.results.name(result)) not in returned and self._succeeded(result):
+            name = self.results.name(result)
+            if name not in returned and name not in self._answers and self._succeeded(result):
                 returned.add(name)
         return returned
 
@@ -82,7 +85,8 @@ class History:
     def carry_on(self, reply: Reply, grounding: bool) -> None:
         """Leaves for the next step what its request may not show."""
         exchange = self._exchange
-        exchange.remember(CALL_COUNT, self.tool_calls + len(reply.calls) or None)
+        made = [call for call in reply.calls if call.name not in self._answers]
+        exchange.remember(CALL_COUNT, self.tool_calls + len(made) or None)
         self.results.expect(reply)
         if grounding and reply.stored_ids:
             arguments = {call.call_id: call.final_text for call in reply.calls}

@@ -1,4 +1,5 @@
 import asyncio
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gateway.accounting.service import CLOSING, Closing
@@ -14,7 +15,7 @@ from gateway.stages.tool_policy.history import History
 from gateway.stages.tool_policy.lint import record_advice
 from gateway.stages.tool_policy.tool_sets import ToolSets
 from policies.tools.claims import find_claim
-from policies.tools.rules import Run, Violation
+from policies.tools.rules import Call, Run, Violation
 
 if TYPE_CHECKING:
     from gateway.services import Services
@@ -38,7 +39,7 @@ class ToolPolicy(Stage):
         self.tool_sets = ToolSets()
 
     def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher:
-        exchange.stage, history = self.name, History(exchange)
+        exchange.stage, history = self.name, History(exchange, self.rules[exchange.caller.policy].answers)
         if exchange.policy.tools.lint and self.name not in exchange.scratch:
             exchange.scratch[self.name] = "linted"
             record_advice(exchange, self.tool_sets, history.results)
@@ -74,25 +75,37 @@ class _Judge(Watcher):
         history.carry_on(reply, rules.grounds_values)
 
     def _judge_answer(self, run: Run, choices: list[int]) -> None:
-        exchange, claims = self._exchange, self._settings.phantom_claims
-        violations, answers = [], map(self._attempt.reply.text_of, choices)
-        used_tools = (
-            run.tool_calls or run.returned or self._attempt.reply.used_hosted_tools or exchange.request.is_paused
-        )
-        if claims != "off" and not used_tools and any(map(find_claim, answers)):
-            violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
-        if not exchange.identity.agent and (missing := self._rules.judge_answer(run)):
-            violations.append(missing)
+        violations = self._faults_of_answer(run, map(self._attempt.reply.text_of, choices))
         self._record(violations, "")
         if denial := _words(violations, "deny"):
             self._deny({}, " ".join(denial))
+
+    def _faults_of_answer(self, run: Run, texts: Iterable[str]) -> list[Violation]:
+        violations, claims = [], self._settings.phantom_claims
+        if claims != "off" and not self._has_used_tools(run) and any(map(find_claim, texts)):
+            violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
+        if not self._exchange.identity.agent and (missing := self._rules.judge_answer(run)):
+            violations.append(missing)
+        return violations
+
+    def _has_used_tools(self, run: Run) -> bool:
+        hosted = self._attempt.reply.used_hosted_tools or self._exchange.request.is_paused
+        return bool(run.tool_calls or run.returned or hosted)
+
+    def _judge_call(self, call: Call, run: Run, earlier_calls: int) -> list[Violation]:
+        """A call beside an answer has not returned, so it meets no `require` and backs no claim."""
+        rules = self._rules
+        violations = rules.judge(call, run._replace(tool_calls=run.tool_calls + earlier_calls))
+        if (rules.require or not self._has_used_tools(run)) and call.name in rules.answers:
+            violations += self._faults_of_answer(run, ["\n".join(call.strings())])
+        return violations
 
     async def _judge_calls(self, run: Run) -> None:
         exchange, parts = self._exchange, self._attempt.reply.calls
         calls = self._stage.tool_sets.calls(exchange.request, parts)
 
         def judge() -> list[list[Violation]]:
-            return [self._rules.judge(call, run._replace(tool_calls=n)) for n, call in enumerate(calls, run.tool_calls)]
+            return [self._judge_call(call, run, index) for index, call in enumerate(calls)]
 
         read = sum(len(call.arguments) + len(call.schema or b"") for call in calls)
         read += exchange.size if self._rules.grounds_values else 0

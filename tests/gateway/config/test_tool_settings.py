@@ -24,6 +24,8 @@ def load(tmp_path):
         ("{tools: {allow: [refund], rules: [{tool: refund, after: [check]}]}}", "can never be met"),
         ("{tools: {rules: [{tool: refund, after: refund}]}}", "before itself"),
         ("{tools: {deny: [check], require: [check]}}", "no run could end"),
+        ("{tools: {require: [final_answer]}}", "is among `answers`"),
+        ("{tools: {answers: Verdict, rules: [{tool: refund, after: verdict}]}}", "is among `answers`"),
         ("{tools: {rules: [{tool: refund, when: 'arg.amount > 1'}]}}", "unknown name `arg.amount`"),
         ("{tools: {rules: [{tool: refund, when: 'args.amount >'}]}}", "not valid CEL"),
         ("{tools: {rules: [{tool: refund, when: 'false'}]}}", "never true"),

@@ -6,6 +6,7 @@ from gateway.demo.provider import Call, Reply
 from tests.support.agent import tool
 
 TOOLS = ["check_compliance", "lookup", tool("refund", amount="number"), tool("pay", amount="number")]
+TOOLS += ["final_result", "Verdict"]
 CONFIG = {
     "keys": {
         name: {"secret": f"sk-for-the-{name}", "policy": name} for name in ("default", "required", "patient", "honest")
@@ -21,7 +22,7 @@ CONFIG = {
             }
         },
         "required": {"tools": {"require": ["check_compliance"]}},
-        "patient": {"tools": {"require": ["check_compliance"], "retries": 1}},
+        "patient": {"tools": {"require": ["check_compliance"], "retries": 1, "answers": "Verdict"}},
         "honest": {"tools": {"phantom_claims": "deny"}},
     },
 }
@@ -161,3 +162,35 @@ def test_advice_on_tools_becomes_findings(shared_gateway, provider, raw_agent):
         ("uninformative_error", "tool_0"),
     ]
     assert [step.flags for step in steps] == [{"too_many_tools"}, {"uninformative_error"}, set()]
+
+
+ANSWER = Call("final_result", {"summary": {"lines": ["Hello", CLAIM]}})
+
+
+@pytest.mark.parametrize("policy", ["required", "honest"])
+def test_an_answer_that_comes_as_a_call_is_judged_as_an_answer(client, provider, policy):
+    provider.script(ANSWER, Reply(CHECK, ANSWER), CHECK, ANSWER)
+    for _ in range(2):
+        step = client(policy).ask("Is all well?")
+        assert step.code == "tool_denied" and b"all is well" not in step.raw
+    agent = client(policy)
+    agent.ask("Is all well?")
+    assert [call.name for call in agent.send_results("fine").calls] == ["final_result"]
+
+
+def test_an_answering_call_that_claims_nothing_and_another_that_does_both_pass(client, provider):
+    provider.script(Call("final_result", {"summary": "Hello"}), Call("lookup", {"note": CLAIM}))
+    assert [client("honest").ask("Hi").code for _ in range(2)] == [None, None]
+
+
+def test_a_policy_names_its_own_answering_tools(client, provider):
+    provider.script(Call("Verdict"), CHECK, ANSWER)
+    assert [call.name for call in client("patient").ask("Hi").calls] == ["check_compliance"]
+    assert [call.name for call in client("patient").ask("Hi").calls] == ["final_result"]
+
+
+def test_an_earlier_answer_backs_no_claim(client, provider):
+    agent = client("honest")
+    provider.script(Call("final_result", {"summary": 5}), ANSWER)
+    agent.ask("Hi")
+    assert agent.send_results("`summary` must be text. Try again.").code == "tool_denied"
