@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gateway.dialects.citations import Pointer
     from gateway.dialects.reply import Slot
 
 MAX_FRAME_BYTES = 64 * 1024 * 1024
@@ -19,13 +20,14 @@ class FrameTooLarge(ValueError):
 class Frame:
     """One event of a stream, or the body of a whole response."""
 
-    __slots__ = ("data", "event", "final", "raw", "slots")
+    __slots__ = ("data", "event", "final", "pointers", "raw", "slots")
 
     def __init__(self, raw: bytes, event: bytes | None, data: bytes | None) -> None:
         self.raw = raw
         self.event = event
         self.data = data
         self.slots: list[Slot] = []
+        self.pointers: list[Pointer] | None = None
         self.final = False
         """It tells the client that the reply is over, so it waits until the call is settled and remembered."""
 

@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Any
 
 from gateway.dialects import exact_json, sse
+from gateway.dialects.citations import moved_offsets
 from gateway.dialects.document import Document
 from gateway.dialects.reply import PREVIEW, Part
 from gateway.dialects.sse import Frame
@@ -122,6 +123,9 @@ class Gate:
             document.set(path, _decode(edited) if encoded else edited)
             if spelled is not None:
                 document.set(spelled, [] if isinstance(document.get(spelled), list) else None)
+        if frame.pointers and self._enforcing and (moved := moved_offsets(frame.pointers)):
+            document = document or Document(exact_json.loads_reply(frame.data or b""))
+            document.set_all(moved)
         if document is None:
             return frame.raw
         return document.to_bytes() if frame.raw is frame.data else sse.encode(frame.event, document.to_bytes())

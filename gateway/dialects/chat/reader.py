@@ -2,6 +2,7 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
+from gateway.dialects.citations import note_pointers
 from gateway.dialects.dialect import ReplyReader, count, index_of
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import Part, PartKind, Reply
@@ -114,6 +115,15 @@ class ChatReader(ReplyReader):
                 self._add_call(frame, choice, position, call, (*path, "tool_calls", position), spelled)
             if legacy := message.get("function_call"):
                 self._add_call(frame, choice, 0, {"function_call": legacy}, path, spelled)
+            if annotations := message.get("annotations"):
+                self._read_citations(frame, choice, annotations, (*path, "annotations"))
+
+    def _read_citations(self, frame: Frame, choice: int, annotations: Any, path: Path) -> None:
+        for position, annotation in objects(annotations):
+            citation, place = annotation.get("url_citation"), (*path, position, "url_citation")
+            note_pointers(frame, self.reply.find((choice, "content")), citation, place, ("start_index", "end_index"))
+            for field in ("title", "content"):
+                self.reply.quote(frame, dig(citation, field), (*place, field))
 
     def _read_repeated(self, frame: Frame, choice: int, message: dict[str, Any], path: Path) -> None:
         """Some compatible servers put a message beside a delta: the same piece again, or all pieces so far."""

@@ -2,6 +2,7 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
+from gateway.dialects.citations import note_pointers
 from gateway.dialects.dialect import ReplyReader, count, index_of
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import PartKind, Reply
@@ -9,6 +10,7 @@ from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
 from gateway.dialects.view import RequestView
 
+_OFFSETS = ("startIndex", "endIndex")
 _DETAILS = (
     ("promptTokensDetails", "input", 1),
     ("cacheTokensDetails", "input", -1),
@@ -74,15 +76,28 @@ class GeminiReader(ReplyReader):
                 reply.quote(frame, result, (*place, "codeExecutionResult", "output"))
             if "thoughtSignature" in piece:
                 reply.sign()
-        if grounding := candidate.get("groundingMetadata"):
-            reply.used_hosted_tools = True
-            for index, support in objects(grounding.get("groundingSupports")):
-                place = (*path, "groundingMetadata", "groundingSupports", index, "segment", "text")
-                reply.quote(frame, dig(support, "segment", "text"), place)
+        if candidate.get("groundingMetadata") or "citationMetadata" in candidate:
+            self._read_citations(frame, choice, candidate, path)
         if reason := candidate.get("finishReason"):
             reply.finish_reason, reply.continuation = string(reason), string(candidate.get("continuationToken"))
             reply.close_all(choice)
             self._unfinished -= 1
+
+    def _read_citations(self, frame: Frame, choice: int, candidate: dict[str, Any], path: Path) -> None:
+        """Offsets count from the start of the answer, or of a later piece of it that the segment names."""
+        reply, answer = self.reply, self.reply.find((choice, "text"))
+        reply.used_hosted_tools |= bool(candidate.get("groundingMetadata"))
+        supports = objects(dig(candidate, "groundingMetadata", "groundingSupports"))
+        pieces = {place: (part, start) for part, start, _, place, _, _ in frame.slots} if supports else {}
+        for index, support in supports:
+            segment, place = support.get("segment"), (*path, "groundingMetadata", "groundingSupports", index, "segment")
+            piece = (*path, "content", "parts", count(segment, "partIndex") or -1, "text")
+            part, origin = pieces.get(piece, (answer, 0))
+            note_pointers(frame, part, segment, place, _OFFSETS, origin, in_bytes=True)
+            reply.quote(frame, dig(segment, "text"), (*place, "text"))
+        for index, source in objects(dig(candidate, "citationMetadata", "citationSources")):
+            place = (*path, "citationMetadata", "citationSources", index)
+            note_pointers(frame, answer, source, place, _OFFSETS, in_bytes=True)
 
 
 def _by_modality(usage: dict[str, Any]) -> dict[str, int]:

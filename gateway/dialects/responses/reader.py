@@ -3,6 +3,7 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
+from gateway.dialects.citations import note_pointers
 from gateway.dialects.dialect import ReplyReader, count
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import PartKind, Reply
@@ -53,7 +54,8 @@ class ResponsesReader(ReplyReader):
             self._read_response(frame, response, ("response",), frame.final)
             self.reply.complete |= frame.final and self.reply.error is None
         elif kind == "response.output_text.annotation.added":
-            self._read_annotation(frame, event.get("annotation"), ("annotation",))
+            key = (position, "content", event.get("content_index", 0))
+            self._read_annotation(frame, key, event.get("annotation"), ("annotation",))
         elif kind == "error" or event.get("error"):
             self._fail(event.get("error") or event)
         elif (call := self.reply.find((position, "call", 0))) and not call.closed:  # such as a shell's command
@@ -79,9 +81,10 @@ class ResponsesReader(ReplyReader):
         if done:
             self.reply.close(self.reply.find(key))
         for index, annotation in objects(block.get("annotations")):
-            self._read_annotation(frame, annotation, (*path, "annotations", index))
+            self._read_annotation(frame, key, annotation, (*path, "annotations", index))
 
-    def _read_annotation(self, frame: Frame, annotation: Any, path: Path) -> None:
+    def _read_annotation(self, frame: Frame, key: Hashable, annotation: Any, path: Path) -> None:
+        note_pointers(frame, self.reply.find(key), annotation, path, ("start_index", "end_index", "index"))
         self.reply.quote(frame, dig(annotation, "title"), (*path, "title"))
         if dig(annotation, "type") == "container_file_citation" and (file := string(annotation.get("file_id"))):
             self.reply.files[file] = string(annotation.get("container_id"))

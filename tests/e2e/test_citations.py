@@ -1,0 +1,93 @@
+"""A citation points at the same words after an edit as before it."""
+
+import json
+
+import pytest
+
+from gateway.demo.provider import Raw
+
+EMAIL = "maria.keller@posteo.de"
+CITED = "Köln is open"
+PIECES = ["Grüße, 🌊 says ", EMAIL[:9], EMAIL[9:] + ". ", CITED, f", says {EMAIL}."]
+TEXT = "".join(PIECES)
+
+
+def offsets(text, cited):
+    start = text.index(cited)
+    return start, start + len(cited)
+
+
+START, END = offsets(TEXT, CITED)
+LINK = {"start_index": START, "end_index": END, "title": f"Ask {EMAIL}", "url": "https://example.com/"}
+SPAN = dict(zip(("startIndex", "endIndex"), offsets(TEXT.encode(), CITED.encode()), strict=True))
+
+
+def chat():
+    cited = {"annotations": [{"type": "url_citation", "url_citation": LINK}]}
+    deltas = [*({"content": piece} for piece in PIECES), cited]
+    events = [{"id": "c", "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    events.append({"id": "c", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+    return {"id": "c", "choices": [{"message": {"content": TEXT, **cited}, "finish_reason": "stop"}]}, events
+
+
+def responses():
+    link, place = {"type": "url_citation", **LINK}, {"item_id": "m", "output_index": 0, "content_index": 0}
+    item = {"type": "message", "id": "m", "content": [{"type": "output_text", "text": TEXT, "annotations": [link]}]}
+    whole = {"id": "r", "status": "completed", "output": [item]}
+    return whole, [
+        {"type": "response.output_item.added", "output_index": 0, "item": {**item, "content": []}},
+        *({"type": "response.output_text.delta", "delta": piece, **place} for piece in PIECES[:-1]),
+        {"type": "response.output_text.annotation.added", "annotation": link, **place},
+        {"type": "response.output_text.delta", "delta": PIECES[-1], **place},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+
+
+def candidate(*texts, **fields):
+    return {"candidates": [{"content": {"parts": [{"text": text} for text in texts]}, **fields}]}
+
+
+def gemini():
+    last = {"finishReason": "STOP", "citationMetadata": {"citationSources": [SPAN]}}
+    last["groundingMetadata"] = {"groundingSupports": [{"segment": {**SPAN, "text": CITED}}]}
+    return candidate(TEXT, **last), [*map(candidate, PIECES[:-1]), candidate(PIECES[-1], **last)]
+
+
+def raw(reply, stream):
+    if stream:
+        body = "".join(f"data: {json.dumps(event)}\n\n" for event in reply)
+        return Raw(body.encode(), headers={"content-type": "text/event-stream"})
+    return Raw(json.dumps(reply).encode(), headers={"content-type": "application/json"})
+
+
+def spans_in(value):
+    if isinstance(value, dict):
+        if found := [offset for name, offset in value.items() if name in (*SPAN, "start_index", "end_index")]:
+            yield slice(*found)
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from spans_in(each)
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses", "gemini"])
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_a_citation_keeps_its_words_when_a_value_before_it_is_redacted(
+    gateway, provider, raw_agent, dialect, stream, mode
+):
+    provider.script(raw({"chat": chat, "responses": responses, "gemini": gemini}[dialect]()[stream], stream))
+    step = raw_agent(gateway(policy={"mode": mode})).ask("Is it open?")
+    assert (EMAIL.encode() in step.raw) == (mode == "observe")
+    text, cited = (step.text.encode(), CITED.encode()) if dialect == "gemini" else (step.text, CITED)
+    assert {text[span] for span in spans_in(step.events)} == {cited}
+
+
+def test_a_segment_counts_from_the_start_of_the_part_that_it_names(gateway, provider, one_agent):
+    segment = {**SPAN, "partIndex": 1}
+    grounding = {"groundingSupports": [{"segment": segment}]}
+    provider.script(
+        raw(candidate(f"{EMAIL} and {EMAIL}. ", TEXT, finishReason="STOP", groundingMetadata=grounding), False)
+    )
+    [reply] = one_agent(gateway(), dialect="gemini").ask("Is it open?").events
+    [span] = spans_in(reply)
+    assert reply["candidates"][0]["content"]["parts"][1]["text"].encode()[span] == CITED.encode()
