@@ -36,6 +36,7 @@ def test_answers_and_useful_errors_get_none(text):
     ["Error: no such job", "ValueError('x')", "An error occurred while running the tool.", '{"ok": false}',
      "Traceback (most recent call last):", '{"status": "FAILED"}', "<tool_use_error>no</tool_use_error>",
      "503 Service Unavailable", "Не удалось подключиться", '{"result": "Error: down"}', "{'error': 'down'}",
+     "Tool not executed - a final result was already processed.",
      "Tool execution was not approved.", "Tool 'check' timed out after 0.1 seconds.", "The tool call was denied.",
      "User rejected the tool call for `check`", "{'error': ValueError('x'), 'by': <function f at 0x7f>}",
      "ToolError(message='down')", "Failure(reason='no')", "{'error': -32000}", "{'errors': {'no'}}", "status=503"],
