@@ -28,15 +28,18 @@ async def list_approvals(
     offset: Annotated[int, Query(ge=0, le=10**6)] = 0,
 ) -> list[dict[str, Any]]:
     """The pending ones with the most urgent first, or all of the last day with the newest first."""
-    return [each.describe() for each in await services.approvals.listing(status == "pending", limit, offset)]
+    return await services.approvals.describe(await services.approvals.listing(status == "pending", limit, offset))
 
 
 @router.get("/{approval_id}")
 async def read_approval(approval_id: str, viewer: Viewer, services: Gateway) -> dict[str, Any]:
-    """`arguments` is the exact text that the agent would get. `released` says that it has."""
+    """`arguments` is the exact text that the agent would get. `released` says that it has.
+
+    `client_waiting` turns false a few seconds after the client has left. A decision then waits for its retry.
+    """
     if (approval := await services.approvals.find(approval_id)) is None:
         raise HTTPException(404, _UNKNOWN)
-    return approval.describe()
+    return (await services.approvals.describe([approval]))[0]
 
 
 @router.post("/{approval_id}/approve")
@@ -67,4 +70,4 @@ async def _decide(
         raise HTTPException(409, str(error)) from None
     action, question = "approval.approve" if approved else "approval.deny", approval.question
     await actor.record(action, approval_id, tool=question.tool, run=question.run, reason=reason)
-    return approval.describe()
+    return (await services.approvals.describe([approval]))[0]

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from budgets.storage.errors import StateUnavailable
 from gateway.approvals.records import Approval, Question, Status
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from gateway.services import Services
 
 POLL_SECONDS = 0.2
+PRESENCE_SECONDS = 4.0
+"""A request that waits renews its mark well within this time, so the mark also ends with a process that dies."""
 KEPT_SECONDS = 24 * 3600
 """How long a record can be read after its time is up."""
 COLLECTION_SECONDS = 3600
@@ -25,6 +27,7 @@ ROW_PREFIX = "approval:"
 
 _A_READ = 50
 _ALL, _PENDING = "approvals", "approvals:pending"
+_AWAITED = "approval-awaited:"
 
 
 class UnknownApproval(LookupError):
@@ -54,6 +57,7 @@ class Approvals:
             approval = Approval(f"ap_{secrets.token_hex(8)}", question, now, now + timeout)
             await self._store.put(_key(approval.id), self._seal(approval), _lifetime(approval))
             if await self._store.swap(pointer, known, approval.id.encode(), _lifetime(approval)):
+                await self._mark_as_awaited([approval])
                 for index, stale in ((_ALL, now - KEPT_SECONDS), (_PENDING, now)):
                     await self._store.trim(index, below=stale, keep=MAX_LISTED)
                 await self._store.add(_ALL, Entry(approval.id, now))
@@ -75,6 +79,14 @@ class Approvals:
         found = filter(None, await self._find_many([entry.member for entry in entries]))
         return [approval for approval in found if not pending_only or approval.status == "pending"]
 
+    async def describe(self, approvals: Sequence[Approval]) -> list[dict[str, Any]]:
+        """Each with `client_waiting`: whether a request would get the decision now, with no retry."""
+        marks = await self._store.get_many([_AWAITED + each.id for each in approvals]) if approvals else []
+        return [
+            each.describe() | {"client_waiting": each.is_open and mark is not None}
+            for each, mark in zip(approvals, marks, strict=True)
+        ]
+
     async def decide(self, approval_id: str, approve: bool, by: str, reason: str) -> Approval:
         def decided(approval: Approval) -> Approval:
             takes_it_back = not approve and approval.status == "approved" and approval.is_open
@@ -90,7 +102,7 @@ class Approvals:
 
     async def wait(self, approvals: Sequence[Approval]) -> list[Approval]:
         """Their state once all are approved, or as soon as one cannot be. Silence, the store's included, expires."""
-        current = list(approvals)
+        current, mark_due = list(approvals), 0.0
         while (statuses := {approval.status for approval in current}) <= {"pending", "approved"}:
             if "pending" not in statuses:
                 break
@@ -98,6 +110,9 @@ class Approvals:
             with contextlib.suppress(StateUnavailable):
                 latest = await self._find_many([approval.id for approval in current])
                 current = [new or replace(old, decision="withdrawn") for old, new in zip(current, latest, strict=True)]
+                if time.monotonic() >= mark_due:
+                    mark_due = time.monotonic() + PRESENCE_SECONDS / 3
+                    await self._mark_as_awaited(current)
         for approval in current:
             if approval.status == "expired":
                 await self._announce("expired", approval, f"Nobody decided on {approval.id}, so the call was denied.")
@@ -129,6 +144,9 @@ class Approvals:
         async for approval in self._all():
             if approval.question.user == user and key in (None, approval.question.key):
                 await self._store.delete(_key(approval.id))
+
+    async def _mark_as_awaited(self, approvals: Sequence[Approval]) -> None:
+        await self._store.put_many([(_AWAITED + each.id, b"1", PRESENCE_SECONDS) for each in approvals])
 
     async def _withdraw(self, approval_id: str, statuses: tuple[Status, ...]) -> None:
         def withdrawn(approval: Approval) -> Approval:

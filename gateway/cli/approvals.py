@@ -49,9 +49,16 @@ def _print_list(approvals: list[dict[str, Any]]) -> None:
     if not approvals:
         print("No call is waiting.")
         return
-    columns = ("id", "status", "key", "tool", "expires_at")
-    rows = [[*(each[column] for column in columns), _beginning(each["arguments"])] for each in approvals]
+    rows = [
+        [each["id"], _status(each), each["key"], each["tool"], each["expires_at"], _beginning(each["arguments"])]
+        for each in approvals
+    ]
     print_table(["ID", "STATUS", "KEY", "TOOL", "UNTIL", "ARGUMENTS"], rows)
+
+
+def _status(approval: dict[str, Any]) -> str:
+    undelivered = approval["status"] in ("pending", "approved") and not approval["released"]
+    return str(approval["status"]) + (", client left" if undelivered and not approval["client_waiting"] else "")
 
 
 def _beginning(arguments: str) -> str:
@@ -60,8 +67,8 @@ def _beginning(arguments: str) -> str:
 
 
 def _print_one(approval: dict[str, Any]) -> None:
-    for name, value in (approval | {"rules": " ".join(approval["rules"])}).items():
-        if value and name != "arguments":
+    for name, value in (approval | {"status": _status(approval), "rules": " ".join(approval["rules"])}).items():
+        if value and name not in ("arguments", "client_waiting"):
             print(f"{name + ':':<12}{printable(str(value))}")
     lines = map(printable, approval["arguments"].split("\n"))
     print("arguments:\n" + textwrap.indent("\n".join(lines), "  "))

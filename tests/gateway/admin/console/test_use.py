@@ -92,6 +92,15 @@ def test_an_approved_call_reaches_the_agent_with_the_reason_on_record(console, d
     assert [each["tool"] for each in desk.admin("GET", "/admin/approvals").json()] == ["wipe"]
 
 
+def test_an_approver_sees_that_the_client_has_left(console, desk, provider, one_agent):
+    provider.script(Call("refund"))
+    client = one_agent(desk, tools=["refund"], stream=True)
+    with client.open(client.body("Refund me.")):
+        page = console(desk, "approvals")
+        expect(page.locator("li.card")).to_contain_text("Waiting")
+    expect(page.locator("li.card")).to_contain_text("Has left", timeout=30_000)
+
+
 def test_a_denials_reason_reaches_the_agent(console, desk, hold):
     step, page = hold(Call("refund")), console(desk, "approvals")
     page.get_by_label("Reason").fill("Already refunded.")

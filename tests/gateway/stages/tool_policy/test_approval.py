@@ -97,6 +97,29 @@ def test_an_approval_covers_one_call_once(desk, provider, one_agent, background)
     assert {step.result().code for step in steps} == {None, "tool_denied"}
 
 
+def test_an_approver_sees_whether_the_client_still_waits(gateway, provider, one_agent, background, monkeypatch, capsys):
+    monkeypatch.setattr("gateway.approvals.desk.PRESENCE_SECONDS", 1.5)
+    monkeypatch.setenv("TIDEGATE_ADMIN_TOKEN", ANN)
+    served = gateway(config())
+    client = one_agent(served, tools=TOOLS, stream=True)
+    provider.script(LARGE, LARGE)
+
+    def is_listed_as_left():
+        assert main(["approvals", "--url", served.url]) == 0
+        return "pending, client left" in capsys.readouterr().out
+
+    with client.open(client.body("Refund me.")):
+        assert pending(served)[0]["client_waiting"]
+        time.sleep(2)
+        assert not is_listed_as_left()
+    eventually(is_listed_as_left)
+    retry = background(one_agent(served, tools=TOOLS).ask, "Refund me.")
+    eventually(lambda: not is_listed_as_left())
+    decide(served, *pending(served))
+    assert retry.result().calls
+    assert not served.admin("GET", "/admin/approvals?status=all").json()[0]["client_waiting"]
+
+
 def test_the_retry_finds_its_approval_after_a_restart_and_other_calls_do_not(gateway, provider, one_agent, background):
     served = gateway(config())
     client = one_agent(served, tools=TOOLS, stream=True)

@@ -35,7 +35,7 @@ export async function render(_, { me, signal, onPending }) {
       entries.set(approval.id, entry(approval, me.role !== "viewer"));
       list.append(entries.get(approval.id).element);
     }
-    for (const [id, { recheck }] of entries) if (!listed.some((approval) => approval.id === id)) recheck();
+    for (const [id, { refresh }] of entries) refresh(listed.find((approval) => approval.id === id));
     nothing.hidden = entries.size > 0;
     list.hidden = !nothing.hidden;
   }
@@ -48,6 +48,7 @@ export async function render(_, { me, signal, onPending }) {
 function entry(approval, mayDecide) {
   const path = `approvals/${encodeURIComponent(approval.id)}`;
   const status = h("span", pill("pending"));
+  const presence = h("span");
   const hint = mayDecide
     ? "The agent gets this call only if you approve."
     : "This token may only view. Deciding needs the role approver.";
@@ -65,7 +66,10 @@ function entry(approval, mayDecide) {
   );
   let isSettled = false;
 
-  function settle({ status: state, decided_by, reason: why }) {
+  function settle({ status: state, decided_by, reason: why, client_waiting, released }) {
+    if (isSettled && state === "pending") return; // a list that was read before the decision
+    const hasLeft = !client_waiting && !released && ["pending", "approved"].includes(state);
+    presence.textContent = hasLeft ? "Has left, and must retry" : state === "pending" ? "Waiting" : "–";
     if (state === "pending") return;
     isSettled = controls.disabled = true;
     fill(status, pill(state));
@@ -97,10 +101,11 @@ function entry(approval, mayDecide) {
       ["Run", runLink(approval.run, approval.key)],
       ["Asked", time(approval.created_at)],
       ["Expires", time(approval.expires_at)],
+      ["Client", presence],
     ]),
     controls,
     result,
   );
   // If this fails, the next poll asks again.
-  return { element, recheck: () => isSettled || get(path).then(settle, () => {}) };
+  return { element, refresh: (listed) => (listed ? settle(listed) : isSettled || get(path).then(settle, () => {})) };
 }
