@@ -14,7 +14,8 @@ _FAILURE = re.compile(
         | an?\s(?:\w+\s)?error\s(?:has\s)?occurred | traceback\s\(most | something\swent\swrong
         | (?:request\s|connection\s)?timed\sout | timeout\s*(?:$|[.!]|after) | permission\sdenied
         | (?:the\s)?(?:tool|command)(?:\s(?:call|execution|use|'[^']+'))?\s
-            (?:timed\sout | not\sexecuted | was\s(?:not\s(?:approved|executed)|denied|rejected|cancell?ed|interrupted))
+            (?:timed\sout | not\sexecuted | deferred\s-\sthe\srun\sended
+            | was\s(?:not\s(?:approved|executed)|denied|rejected|cancell?ed|interrupted))
         | (?:the\s)?user\s(?:rejected|denied|declined)\s(?:the|this)\stool
         | \d+\svalidation\serrors?\b | unknown\stool
         | (?:http\S{0,4}\s)?[45]\d\d:?\s(?:bad|unauth|forbid|not\sfound|too\smany|internal|service|gateway)

@@ -37,6 +37,7 @@ def test_answers_and_useful_errors_get_none(text):
      "Traceback (most recent call last):", '{"status": "FAILED"}', "<tool_use_error>no</tool_use_error>",
      "503 Service Unavailable", "Не удалось подключиться", '{"result": "Error: down"}', "{'error': 'down'}",
      "Tool not executed - a final result was already processed.",
+     "Tool call deferred - the run ended on a final result before its result was collected.",
      "Tool execution was not approved.", "Tool 'check' timed out after 0.1 seconds.", "The tool call was denied.",
      "User rejected the tool call for `check`", "{'error': ValueError('x'), 'by': <function f at 0x7f>}",
      "ToolError(message='down')", "Failure(reason='no')", "{'error': -32000}", "{'errors': {'no'}}", "status=503"],
