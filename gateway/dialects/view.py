@@ -135,7 +135,8 @@ class RequestView(ABC):
         return False
 
     @property
-    def service_tier(self) -> str:
+    def price_tier(self) -> str:
+        """The service tier or the speed that the request asks for, where that may change the price."""
         return string(self.body.get("service_tier"))
 
     @property

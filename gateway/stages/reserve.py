@@ -49,7 +49,7 @@ class Reserve(Stage):
     def _price(self, exchange: Exchange, attempt: Attempt) -> Price:
         target = attempt.target
         embedding = attempt.dialect.operation == "embeddings"
-        price = self.services.accounting.price(target, attempt.request.service_tier or None, embedding=embedding)
+        price = self.services.accounting.price(target, attempt.request.price_tier or None, embedding=embedding)
         if price.borrowed_from:
             exchange.flag("unpriced", billed_as=price.borrowed_from)
             if self.config.unpriced == "refuse":

@@ -35,7 +35,7 @@ class Settle(Stage):
 
 def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bill:
     reply, price = attempt.reply, reservation.price
-    if reply.speed == "standard" and attempt.request.service_tier == "fast":
+    if reply.speed == "standard" and attempt.request.price_tier == "fast":
         price = accounting.price(attempt.target)
     if reply.usage and reply.usage_is_final and (reply.usage.input_tokens or reply.usage.output_tokens):
         usage, attempt.estimate = reply.usage, "unpriced" if price.borrowed_from else ""

@@ -9,6 +9,8 @@ from gateway.dialects.segments import Call, Result, Text, string
 from gateway.dialects.view import RequestView
 from gateway.pipeline.exchange import Exchange
 
+CALL_COUNT = "tool_call_count"
+"""Remembered once a run's model has called a tool."""
 _AWAITED = "awaited_tools"
 
 

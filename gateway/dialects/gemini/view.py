@@ -61,7 +61,7 @@ class GeminiView(RequestView):
         return True  # an image model draws without being told to
 
     @property
-    def service_tier(self) -> str:
+    def price_tier(self) -> str:
         return string(self.get(*self.locate("serviceTier"))).lower()
 
     def set_model(self, model: str) -> None:

@@ -31,8 +31,8 @@ class MessagesView(RequestView):
         return string(self.get("thread", "previous_message_id")) or None
 
     @property
-    def service_tier(self) -> str:
-        return "fast" if self.body.get("speed") == "fast" else super().service_tier
+    def price_tier(self) -> str:
+        return "fast" if self.body.get("speed") == "fast" else super().price_tier
 
     @property
     def opaque(self) -> bool:

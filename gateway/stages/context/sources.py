@@ -9,8 +9,7 @@ from gateway.dialects.clients import is_from_the_user
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.stages.mask import masked
-from gateway.stages.tool_policy.history import CALL_COUNT
-from gateway.stages.tool_results import as_sent
+from gateway.stages.tool_results import CALL_COUNT, as_sent
 from policies.context.sizes import BYTES_PER_TOKEN, head
 from policies.context.sources import Passage, fit_passages
 

@@ -11,7 +11,7 @@ from gateway.dialects.handoffs import handed_over
 from gateway.dialects.reply import Reply
 from gateway.dialects.segments import Result, Segment
 from gateway.pipeline.exchange import Exchange
-from gateway.stages.tool_results import ToolResults, as_sent
+from gateway.stages.tool_results import CALL_COUNT, ToolResults, as_sent
 from gateway.state.store import Entry, Store
 from policies.tools.grounding import marks_of, marks_of_result
 from policies.tools.names import MAX_NAME_LENGTH, Names
@@ -20,8 +20,6 @@ from policies.tools.results import reads_as_error
 MAX_KEPT_TURNS = 200
 """How far back values are grounded in a history that the provider holds."""
 
-CALL_COUNT = "tool_call_count"
-"""Remembered once a run's model has called a tool."""
 _KEPT_TURNS = "grounding_turns"
 
 Source = tuple[str, str | None]
