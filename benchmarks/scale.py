@@ -19,12 +19,22 @@ from benchmarks.peers.workloads import Batch, Turn, agent_run, agent_turns, chat
 
 STREAMS = 1000
 STREAMS_GOAL_MIB = 300
+FLAT = 1.5
+"""How much more a unit may cost at ten times the size. Noise explains that much; quadratic work would show as 10."""
 
 
 class Case(NamedTuple):
     unit: str
     units_in: Callable[[Turn], float]
     batches: dict[str, Callable[[Random], Batch]]
+
+
+class Cost(NamedTuple):
+    units: float
+    cpu_ms: float
+    cpu_us_a_unit: float
+    peak_mib: float
+    kib_a_unit: float
 
 
 def _kilobytes(turn: Turn) -> float:
@@ -87,7 +97,7 @@ async def fresh(target: Target) -> float:
     return target.server.memory_mib()
 
 
-async def per_unit(rig: Rig, target: Target, case: Case, label: str) -> list[str]:
+async def per_unit(rig: Rig, target: Target, case: Case, label: str) -> Cost:
     batch = case.batches[label](Random(label))
     peak = idle = await fresh(target)
     measuring = asyncio.create_task(measure(rig, target, batch))
@@ -97,8 +107,12 @@ async def per_unit(rig: Rig, target: Target, case: Case, label: str) -> list[str
     cpu_ms = measuring.result().cpu_ms
     sizes = [case.units_in(turn) for turn in batch.turns]
     mean = sum(sizes) / len(sizes)
-    figures = [mean, cpu_ms, cpu_ms * 1000 / mean, peak - idle, (peak - idle) * 1024 / max(sizes)]
-    return [label, case.unit, *map(number, figures)]
+    return Cost(mean, cpu_ms, cpu_ms * 1000 / mean, peak - idle, (peak - idle) * 1024 / max(sizes))
+
+
+def flatness(usual: Cost, large: Cost) -> str:
+    grows = large.cpu_us_a_unit > FLAT * usual.cpu_us_a_unit or large.kib_a_unit > FLAT * usual.kib_a_unit
+    return "MISSED" if grows else "met"
 
 
 def _streamed_agent_turn(random: Random) -> Turn:
@@ -130,14 +144,17 @@ async def open_streams(rig: Rig, target: Target, make: Callable[[Random], Turn],
 
 
 async def run(cases: list[str], target_name: str) -> None:
-    rows = [["", "Unit", "Units a request", "CPU ms a request", "CPU µs a unit", "Peak MiB added", "KiB a unit"]]
+    figures = "Units a request", "CPU ms a request", "CPU µs a unit", "Peak MiB added", "KiB a unit"
+    rows = [["", "Unit", *figures, "Flat"]]
     async with open_rig() as rig:
         target = await rig.add(target_name)
         if "streams" in cases:
             print(await open_streams(rig, target, partial(chat, length=60, stream=True), STREAMS_GOAL_MIB))
             print(await open_streams(rig, target, _streamed_agent_turn), end="\n\n", flush=True)
         for case in (CASES[name] for name in cases if name in CASES):
-            rows += [await per_unit(rig, target, case, label) for label in case.batches]
+            costs = [await per_unit(rig, target, case, label) for label in case.batches]
+            for label, cost, verdict in zip(case.batches, costs, ("", flatness(*costs)), strict=True):
+                rows.append([label, case.unit, *map(number, cost), verdict])
     if len(rows) > 1:
         print(table(rows))
 
