@@ -15,6 +15,8 @@ from policies.tools.names import Names, has_wildcard, quoted
 Action = Literal["deny", "approve", "flag"]
 Check = Literal["off", "flag", "deny"]
 
+USUAL_ANSWERS = ("final_result", "final_result_*", "final_answer", "StructuredOutput")
+
 VARIABLES: Mapping[str, type] = {
     "args": object,
     "text": str,
@@ -35,13 +37,6 @@ class Call(NamedTuple):
     declared: bool = True
     schema: bytes | None = None
     """The JSON text of the schema that the request gave for this tool."""
-
-    def strings(self) -> list[str]:
-        """Those in its arguments, or the arguments as they stand if they are no JSON."""
-        try:
-            return [leaf for leaf in leaves(read_json(self.arguments)) if isinstance(leaf, str)]
-        except UnreadableJson:
-            return [self.arguments]
 
 
 class Run(NamedTuple):
@@ -105,7 +100,7 @@ class ToolRules:
     deny: Names = field(default_factory=lambda: Names(()))
     rules: Sequence[Rule] = ()
     require: Names = field(default_factory=lambda: Names(()))
-    answers: Names = field(default_factory=lambda: Names(()))
+    answers: Names = field(default_factory=lambda: Names(USUAL_ANSWERS))
     """The tools through which a framework takes the final answer."""
     undeclared: Check = "deny"
     arguments: Check = "deny"

@@ -213,17 +213,30 @@ async def test_a_typed_answer_waits_for_the_check(under, provider, tools):
     assert await with_pydantic_ai(output_type=Rating) == Rating(score=2)
 
 
-@pytest.mark.parametrize("model", ["openai-chat:gpt-5.4-mini", "anthropic:claude-haiku-4-5"])
-async def test_the_typed_answer_of_an_earlier_run_backs_no_claim(gateway, provider, monkeypatch, model):
-    from pydantic_ai import Agent, ModelHTTPError
+NOTE = {"note": "Hello.", "status": "failed"}
 
-    url = gateway(policy={"tools": {"phantom_claims": "deny"}}).url
+
+@pytest.mark.parametrize("model", ["openai-chat:gpt-5.4-mini", "anthropic:claude-haiku-4-5"])
+@pytest.mark.parametrize(
+    ("policy", "unchecked"),
+    [
+        ({"tools": {"phantom_claims": "deny"}}, Call("final_result", NOTE | {"note": "I have checked your account."})),
+        ({"tools": {"require": ["check"]}}, Call("final_result", NOTE)),
+        (AFTER, REFUND),
+    ],
+    ids=["claim", "require", "after"],
+)
+async def test_what_came_with_a_typed_answer_does_not_count_for_the_next_run(
+    gateway, provider, monkeypatch, model, policy, unchecked
+):
+    from pydantic_ai import Agent, ModelHTTPError, Tool
+
+    url = gateway(policy=policy).url
     for api, base_url in (("OPENAI", url + "/v1"), ("ANTHROPIC", url)):
         monkeypatch.setenv(f"{api}_BASE_URL", base_url)
         monkeypatch.setenv(f"{api}_API_KEY", "sk-caller")
-    notes = "Hello.", "I have checked your account."
-    provider.script(*(Call("final_result", {"note": note, "status": "failed"}) for note in notes))
-    agent = Agent(model, output_type=Verdict)
-    greeted = await agent.run("Hi")
-    with pytest.raises(ModelHTTPError, match="no tool was called"):
-        await agent.run("Is all well?", message_history=greeted.all_messages())
+    provider.script(CHECK, Reply(CHECK, Call("final_result", NOTE)), unchecked)
+    agent = Agent(model, output_type=Verdict, tools=[Tool(lambda: "Fine.", name="check"), refund])
+    first = await agent.run("Look at Ann's order.")
+    with pytest.raises(ModelHTTPError, match="Refused by the tool policy"):
+        await agent.run("Now Bob's.", message_history=first.all_messages())

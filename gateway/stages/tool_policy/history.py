@@ -1,12 +1,12 @@
 """What a run has done so far, as far as the rules need to know."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from budgets.storage.errors import StateUnavailable
-from gateway.dialects.clients import is_feedback, since_the_user_spoke
+from gateway.dialects.clients import is_feedback, is_from_the_user, since_the_user_spoke
 from gateway.dialects.handoffs import handed_over
 from gateway.dialects.reply import Reply
 from gateway.dialects.segments import Result, Segment
@@ -47,17 +47,23 @@ class History:
             return int(exchange.recall(CALL_COUNT) or 0)
         if len(exchange.new_messages) == 1 and exchange.new_messages[0].role == "user":  # the usual start
             return 0
-        names = (self.results.name(result) for message in self.new_in_run for result in message.results)
-        return sum(name not in self._answers for name in names)
+        return sum(1 for _ in self._results_in(self.new_in_run))
+
+    def _results_in(self, messages: Iterable[Segment]) -> Iterator[tuple[str, Result]]:
+        """With their tools' names. On Messages, those that came with the last answer may precede the user's words."""
+        for message in messages:
+            named = ((self.results.name(result), result) for result in message.results)
+            of_tools = [(name, result) for name, result in named if name not in self._answers]
+            if len(of_tools) == len(message.results) or not is_from_the_user(message):
+                yield from of_tools
 
     @cached_property
     def returned_here(self) -> set[str]:
         """The tools whose success this very request shows."""
         messages = dict.fromkeys((*since_the_user_spoke(self._exchange.request.messages), *self.new_in_run))
         returned: set[str] = set()
-        for result in (result for message in messages for result in message.results):
-            name = self.results.name(result)
-            if name not in returned and name not in self._answers and self._succeeded(result):
+        for name, result in self._results_in(messages):
+            if name not in returned and self._succeeded(result):
                 returned.add(name)
         return returned
 
@@ -70,6 +76,9 @@ class History:
             if new := [Entry(name[-MAX_NAME_LENGTH:], 0) for name in self.returned_here - known if name]:
                 await store.add(collection, *new, ttl=exchange.config.limits.conversation_idle_hours * 3600)
         return known | self.returned_here
+
+    def user_texts(self) -> list[str]:
+        return [text for text, arguments in self._sources if arguments is None]
 
     def marks(self) -> Iterator[set[str]]:
         """The user's texts first, then the results from the newest: most values are found before much is read."""

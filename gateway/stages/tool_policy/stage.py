@@ -1,5 +1,6 @@
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gateway.accounting.service import CLOSING, Closing
@@ -14,7 +15,7 @@ from gateway.stages.tool_policy.approval import await_approval
 from gateway.stages.tool_policy.history import History
 from gateway.stages.tool_policy.lint import record_advice
 from gateway.stages.tool_policy.tool_sets import ToolSets
-from policies.tools.claims import find_claim
+from policies.tools.claims import makes_a_claim
 from policies.tools.rules import Call, Run, Violation
 
 if TYPE_CHECKING:
@@ -82,7 +83,8 @@ class _Judge(Watcher):
 
     def _faults_of_answer(self, run: Run, texts: Iterable[str]) -> list[Violation]:
         violations, claims = [], self._settings.phantom_claims
-        if claims != "off" and not self._has_used_tools(run) and any(map(find_claim, texts)):
+        claimed = (makes_a_claim(text, self._history.user_texts) for text in texts)
+        if claims != "off" and not self._has_used_tools(run) and any(claimed):
             violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
         if not self._exchange.identity.agent and (missing := self._rules.judge_answer(run)):
             violations.append(missing)
@@ -92,21 +94,21 @@ class _Judge(Watcher):
         hosted = self._attempt.reply.used_hosted_tools or self._exchange.request.is_paused
         return bool(run.tool_calls or run.returned or hosted)
 
-    def _judge_call(self, call: Call, run: Run, earlier_calls: int) -> list[Violation]:
+    def _faults_of_calls(self, run: Run, calls: list[Call]) -> list[list[Violation]]:
         """A call beside an answer has not returned, so it meets no `require` and backs no claim."""
-        rules = self._rules
-        violations = rules.judge(call, run._replace(tool_calls=run.tool_calls + earlier_calls))
-        if (rules.require or not self._has_used_tools(run)) and call.name in rules.answers:
-            violations += self._faults_of_answer(run, ["\n".join(call.strings())])
-        return violations
+        verdicts, made = [], run.tool_calls
+        for call in calls:
+            verdicts.append(violations := self._rules.judge(call, run._replace(tool_calls=made)))
+            if call.name in self._rules.answers:
+                violations += self._faults_of_answer(run, (call.arguments, self._attempt.reply.text))
+            else:
+                made += 1
+        return verdicts
 
     async def _judge_calls(self, run: Run) -> None:
         exchange, parts = self._exchange, self._attempt.reply.calls
         calls = self._stage.tool_sets.calls(exchange.request, parts)
-
-        def judge() -> list[list[Violation]]:
-            return [self._judge_call(call, run, index) for index, call in enumerate(calls)]
-
+        judge = partial(self._faults_of_calls, run, calls)
         read = sum(len(call.arguments) + len(call.schema or b"") for call in calls)
         read += exchange.size if self._rules.grounds_values else 0
         verdicts = dict(zip(parts, await asyncio.to_thread(judge) if read > _LARGE else judge(), strict=True))

@@ -1,5 +1,7 @@
 """Rules that depend on what the run has done so far."""
 
+import json
+
 import pytest
 
 from gateway.demo.provider import Call, Reply
@@ -183,10 +185,26 @@ def test_an_answering_call_that_claims_nothing_and_another_that_does_both_pass(c
     assert [client("honest").ask("Hi").code for _ in range(2)] == [None, None]
 
 
-def test_a_policy_names_its_own_answering_tools(client, provider):
-    provider.script(Call("Verdict"), CHECK, ANSWER)
-    assert [call.name for call in client("patient").ask("Hi").calls] == ["check_compliance"]
-    assert [call.name for call in client("patient").ask("Hi").calls] == ["final_result"]
+def test_a_policy_adds_its_own_answering_tools(client, provider):
+    provider.script(Call("Verdict"), CHECK, ANSWER, CHECK)
+    assert [call.name for _ in range(2) for call in client("patient").ask("Hi").calls] == ["check_compliance"] * 2
+
+
+@pytest.mark.parametrize("answer", [ANSWER, json.dumps(ANSWER.arguments)], ids=["call", "text"])
+def test_a_claim_in_json_counts_unless_it_is_copied_from_the_user(client, provider, answer):
+    provider.script(answer, answer)
+    assert client("honest").ask(f"Extract the quotation: {CLAIM} Thanks.").code is None
+    assert client("honest").ask("Have you checked my account, and is all well?").code == "tool_denied"
+
+
+def test_the_words_beside_an_answering_call_are_part_of_the_answer(client, provider):
+    provider.script(Reply(CLAIM, Call("final_result")))
+    assert client("honest").ask("Is all well?").code == "tool_denied"
+
+
+def test_an_answer_is_not_counted_among_the_calls_before_another(client, provider):
+    provider.script(Reply(Call("final_result"), *(Call("lookup", {"page": page}) for page in range(3))))
+    assert len(client().ask("Read on.").calls) == 4
 
 
 def test_an_earlier_answer_backs_no_claim(client, provider):
