@@ -23,11 +23,12 @@ SPAN = dict(zip(("startIndex", "endIndex"), offsets(TEXT.encode(), CITED.encode(
 
 
 def chat():
-    cited = {"annotations": [{"type": "url_citation", "url_citation": LINK}]}
+    cited = {"annotations": [{"type": "url_citation", "url_citation": LINK}, {"type": "url_citation", **LINK}]}
     deltas = [*({"content": piece} for piece in PIECES), cited]
     events = [{"id": "c", "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-    events.append({"id": "c", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
-    return {"id": "c", "choices": [{"message": {"content": TEXT, **cited}, "finish_reason": "stop"}]}, events
+    whole = {"index": 0, "message": {"content": TEXT, **cited}, "finish_reason": "stop"}
+    events.append({"id": "c", "choices": [{"delta": {}, **whole}]})  # as some compatible servers end a stream
+    return {"id": "c", "choices": [whole]}, events
 
 
 def responses():
@@ -49,7 +50,7 @@ def candidate(*texts, **fields):
 
 
 def gemini():
-    last = {"finishReason": "STOP", "citationMetadata": {"citationSources": [SPAN]}}
+    last = {"finishReason": "STOP", "citationMetadata": {"citationSources": [SPAN], "citations": [SPAN]}}
     last["groundingMetadata"] = {"groundingSupports": [{"segment": {**SPAN, "text": CITED}}]}
     return candidate(TEXT, **last), [*map(candidate, PIECES[:-1]), candidate(PIECES[-1], **last)]
 
@@ -91,3 +92,11 @@ def test_a_segment_counts_from_the_start_of_the_part_that_it_names(gateway, prov
     [reply] = one_agent(gateway(), dialect="gemini").ask("Is it open?").events
     [span] = spans_in(reply)
     assert reply["candidates"][0]["content"]["parts"][1]["text"].encode()[span] == CITED.encode()
+
+
+def test_a_segment_that_names_no_part_is_of_the_first(gateway, provider, one_agent):
+    body = candidate(TEXT, "More.", finishReason="STOP", groundingMetadata={"groundingSupports": [{"segment": SPAN}]})
+    body["candidates"][0]["content"]["parts"].insert(1, {"functionCall": {"name": "look"}})
+    provider.script(raw(body, False))
+    step = one_agent(gateway(), dialect="gemini").ask("Is it open?")
+    assert [step.text.encode()[span] for span in spans_in(step.events)] == [CITED.encode()]

@@ -120,7 +120,8 @@ class ChatReader(ReplyReader):
 
     def _read_citations(self, frame: Frame, choice: int, annotations: Any, path: Path) -> None:
         for position, annotation in objects(annotations):
-            citation, place = annotation.get("url_citation"), (*path, position, "url_citation")
+            holder = ("url_citation",) if "url_citation" in annotation else ()  # some servers write it flat
+            citation, place = dig(annotation, *holder), (*path, position, *holder)
             note_pointers(frame, self.reply.find((choice, "content")), citation, place, ("start_index", "end_index"))
             for field in ("title", "content"):
                 self.reply.quote(frame, dig(citation, field), (*place, field))
@@ -137,6 +138,7 @@ class ChatReader(ReplyReader):
         for position, call in objects(message.get("tool_calls")):
             self._repeat_call(frame, choice, position, call, (*path, "tool_calls", position))
         self._repeat_call(frame, choice, 0, {"function_call": message.get("function_call")}, path)
+        self._read_citations(frame, choice, message.get("annotations"), (*path, "annotations"))
 
     def _repeat_call(self, frame: Frame, choice: int, position: int, call: dict[str, Any], path: Path) -> None:
         """One that differs from what the deltas brought is judged as a call of its own."""

@@ -85,7 +85,8 @@ class GeminiReader(ReplyReader):
 
     def _read_citations(self, frame: Frame, choice: int, candidate: dict[str, Any], path: Path) -> None:
         """Offsets count from the start of the answer, or of a later piece of it that the segment names."""
-        reply, answer = self.reply, self.reply.find((choice, "text"))
+        reply = self.reply
+        answer = next((part for part in reply.parts if part.kind == "text" and part.choice == choice), None)
         reply.used_hosted_tools |= bool(candidate.get("groundingMetadata"))
         supports = objects(dig(candidate, "groundingMetadata", "groundingSupports"))
         pieces = {place: (part, start) for part, start, _, place, _, _ in frame.slots} if supports else {}
@@ -95,9 +96,10 @@ class GeminiReader(ReplyReader):
             part, origin = pieces.get(piece, (answer, 0))
             note_pointers(frame, part, segment, place, _OFFSETS, origin, in_bytes=True)
             reply.quote(frame, dig(segment, "text"), (*place, "text"))
-        for index, source in objects(dig(candidate, "citationMetadata", "citationSources")):
-            place = (*path, "citationMetadata", "citationSources", index)
-            note_pointers(frame, answer, source, place, _OFFSETS, in_bytes=True)
+        for field in ("citationSources", "citations"):  # the second is Vertex's name
+            for index, source in objects(dig(candidate, "citationMetadata", field)):
+                place = (*path, "citationMetadata", field, index)
+                note_pointers(frame, answer, source, place, _OFFSETS, in_bytes=True)
 
 
 def _by_modality(usage: dict[str, Any]) -> dict[str, int]:

@@ -54,7 +54,7 @@ class ResponsesReader(ReplyReader):
             self._read_response(frame, response, ("response",), frame.final)
             self.reply.complete |= frame.final and self.reply.error is None
         elif kind == "response.output_text.annotation.added":
-            key = (position, "content", event.get("content_index", 0))
+            key = (position, "content", count(event, "content_index"))
             self._read_annotation(frame, key, event.get("annotation"), ("annotation",))
         elif kind == "error" or event.get("error"):
             self._fail(event.get("error") or event)
