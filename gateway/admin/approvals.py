@@ -35,7 +35,7 @@ async def list_approvals(
 async def read_approval(approval_id: str, viewer: Viewer, services: Gateway) -> dict[str, Any]:
     """`arguments` is the exact text that the agent would get. `released` says that it has.
 
-    `client_waiting` turns false a few seconds after the client has left. A decision then waits for its retry.
+    `client` is `waiting`, `left` (a decision waits for its retry), `answered`, or null once it is too late.
     """
     if (approval := await services.approvals.find(approval_id)) is None:
         raise HTTPException(404, _UNKNOWN)

@@ -80,10 +80,10 @@ class Approvals:
         return [approval for approval in found if not pending_only or approval.status == "pending"]
 
     async def describe(self, approvals: Sequence[Approval]) -> list[dict[str, Any]]:
-        """Each with `client_waiting`: whether a request would get the decision now, with no retry."""
+        """Each with where its client stands."""
         marks = await self._store.get_many([_AWAITED + each.id for each in approvals]) if approvals else []
         return [
-            each.describe() | {"client_waiting": each.is_open and mark is not None}
+            each.describe() | {"client": each.client(is_awaited=mark is not None)}
             for each, mark in zip(approvals, marks, strict=True)
         ]
 

@@ -47,6 +47,12 @@ class Approval:
         """Whether a request with the same call joins this approval, and needs no new one."""
         return not self.collected and self.decision != "withdrawn" and time.time() < self.expires_at
 
+    def client(self, is_awaited: bool) -> Literal["waiting", "left", "answered"] | None:
+        """None once nothing can reach it any more."""
+        if self.is_open:
+            return "waiting" if is_awaited else "left"
+        return "answered" if self.collected else None
+
     def describe(self) -> dict[str, Any]:
         return {
             "id": self.id,

@@ -57,8 +57,7 @@ def _print_list(approvals: list[dict[str, Any]]) -> None:
 
 
 def _status(approval: dict[str, Any]) -> str:
-    undelivered = approval["status"] in ("pending", "approved") and not approval["released"]
-    return str(approval["status"]) + (", client left" if undelivered and not approval["client_waiting"] else "")
+    return f"{approval['status']}, client left" if approval["client"] == "left" else str(approval["status"])
 
 
 def _beginning(arguments: str) -> str:
@@ -67,8 +66,8 @@ def _beginning(arguments: str) -> str:
 
 
 def _print_one(approval: dict[str, Any]) -> None:
-    for name, value in (approval | {"status": _status(approval), "rules": " ".join(approval["rules"])}).items():
-        if value and name not in ("arguments", "client_waiting"):
+    for name, value in (approval | {"rules": " ".join(approval["rules"])}).items():
+        if value and name != "arguments":
             print(f"{name + ':':<12}{printable(str(value))}")
     lines = map(printable, approval["arguments"].split("\n"))
     print("arguments:\n" + textwrap.indent("\n".join(lines), "  "))

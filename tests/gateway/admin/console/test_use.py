@@ -93,12 +93,16 @@ def test_an_approved_call_reaches_the_agent_with_the_reason_on_record(console, d
 
 
 def test_an_approver_sees_that_the_client_has_left(console, desk, provider, one_agent):
-    provider.script(Call("refund"))
+    provider.script(Call("refund"), Call("refund"))
     client = one_agent(desk, tools=["refund"], stream=True)
     with client.open(client.body("Refund me.")):
         page = console(desk, "approvals")
         expect(page.locator("li.card")).to_contain_text("Waiting")
     expect(page.locator("li.card")).to_contain_text("Has left", timeout=30_000)
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("status")).to_contain_text("approved")
+    assert one_agent(desk, tools=["refund"]).ask("Refund me.").calls
+    expect(page.locator("li.card")).to_contain_text("Has the decision", timeout=30_000)
 
 
 def test_a_denials_reason_reaches_the_agent(console, desk, hold):

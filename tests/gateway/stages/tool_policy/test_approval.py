@@ -109,7 +109,7 @@ def test_an_approver_sees_whether_the_client_still_waits(gateway, provider, one_
         return "pending, client left" in capsys.readouterr().out
 
     with client.open(client.body("Refund me.")):
-        assert pending(served)[0]["client_waiting"]
+        assert pending(served)[0]["client"] == "waiting"
         time.sleep(2)
         assert not is_listed_as_left()
     eventually(is_listed_as_left)
@@ -117,7 +117,7 @@ def test_an_approver_sees_whether_the_client_still_waits(gateway, provider, one_
     eventually(lambda: not is_listed_as_left())
     decide(served, *pending(served))
     assert retry.result().calls
-    assert not served.admin("GET", "/admin/approvals?status=all").json()[0]["client_waiting"]
+    assert served.admin("GET", "/admin/approvals?status=all").json()[0]["client"] == "answered"
 
 
 def test_the_retry_finds_its_approval_after_a_restart_and_other_calls_do_not(gateway, provider, one_agent, background):

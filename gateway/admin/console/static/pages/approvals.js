@@ -6,6 +6,7 @@ export const title = "Approvals";
 export const about = "Tool calls that wait for a person. Silence denies.";
 
 const MAX_REASON_LENGTH = 1000;
+const CLIENTS = { waiting: "Waiting", left: "Has left, and must retry", answered: "Has the decision" };
 const PAST_COLUMNS = [
   ["Call", (past) => [h("code", revealed(past.tool)), h("pre", revealed(past.arguments))]],
   ["Decision", (past) => [pill(past.status), past.decided_by && h("p.muted", `by ${past.decided_by}`)], "tight"],
@@ -49,6 +50,7 @@ function entry(approval, mayDecide) {
   const path = `approvals/${encodeURIComponent(approval.id)}`;
   const status = h("span", pill("pending"));
   const presence = h("span");
+  const expiry = h("span", time(approval.expires_at));
   const hint = mayDecide
     ? "The agent gets this call only if you approve."
     : "This token may only view. Deciding needs the role approver.";
@@ -64,14 +66,17 @@ function entry(approval, mayDecide) {
     h("button.primary", { onclick: () => decide("approve") }, "Approve"),
     h("button.danger", { onclick: () => decide("deny") }, "Deny"),
   );
-  let isSettled = false;
+  let shownState = "pending";
+  let isOver = false;
 
-  function settle({ status: state, decided_by, reason: why, client_waiting, released }) {
-    if (isSettled && state === "pending") return; // a list that was read before the decision
-    const hasLeft = !client_waiting && !released && ["pending", "approved"].includes(state);
-    presence.textContent = hasLeft ? "Has left, and must retry" : state === "pending" ? "Waiting" : "–";
-    if (state === "pending") return;
-    isSettled = controls.disabled = true;
+  function settle({ status: state, decided_by, reason: why, client, expires_at }) {
+    if (shownState !== "pending" && state === "pending") return; // a list that was read before the decision
+    presence.textContent = CLIENTS[client] ?? "–";
+    isOver = !client || client === "answered";
+    if (state === "pending" || state === shownState) return;
+    shownState = state;
+    fill(expiry, time(expires_at));
+    controls.disabled = true;
     fill(status, pill(state));
     fill(result, `This call was ${state}`, decided_by && ` by ${decided_by}`, why ? `: ${why}` : ".").classList.remove(
       "problem",
@@ -84,7 +89,7 @@ function entry(approval, mayDecide) {
       settle(await post(`${path}/${verb}`, { reason: reason.value }));
     } catch (error) {
       fill(result, withCode(error.message)).classList.add("problem");
-      controls.disabled = isSettled;
+      controls.disabled = shownState !== "pending";
     }
     result.focus();
   }
@@ -100,12 +105,12 @@ function entry(approval, mayDecide) {
       ["User", approval.user],
       ["Run", runLink(approval.run, approval.key)],
       ["Asked", time(approval.created_at)],
-      ["Expires", time(approval.expires_at)],
+      ["Expires", expiry],
       ["Client", presence],
     ]),
     controls,
     result,
   );
   // If this fails, the next poll asks again.
-  return { element, refresh: (listed) => (listed ? settle(listed) : isSettled || get(path).then(settle, () => {})) };
+  return { element, refresh: (listed) => (listed ? settle(listed) : isOver || get(path).then(settle, () => {})) };
 }
