@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gateway.cli import check_requests, check_routes
 from gateway.cli.options import CommandError, add_config_option, add_json_option, config_from
+from gateway.config.root import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,9 +31,27 @@ def run(arguments: argparse.Namespace) -> int:
         if status is not None:
             return status
     names = {"providers": list(config.providers), "policies": list(config.policies), "keys": list(config.keys)}
+    notes = _providers_without_a_key(config)
     if arguments.json:
-        print(json.dumps({"ok": True, "errors": [], "hash": config.origin.digest, **names}))
+        print(json.dumps({"ok": True, "errors": [], "notes": notes, "hash": config.origin.digest, **names}))
     else:
         print(f"{arguments.config or 'The built-in config'} is valid (hash {config.origin.digest}).")
         print("\n".join(f"  {kind}: {', '.join(each) or 'none'}" for kind, each in names.items()))
+        for note in notes:
+            print(f"Note: {note}")
     return 0
+
+
+def _providers_without_a_key(config: Config) -> list[str]:
+    """No error, since a local server needs none."""
+    homes = config.home_providers
+    keyless = {
+        name: homes[dialect]
+        for dialect, name in config.default_providers.items()
+        if name != homes[dialect] and config.providers[name].api_key is None
+    }
+    return [
+        f"`{name}` gets unrouted requests with no key, since a caller's own can go only to `{home}`. "
+        "If it needs one, give it an `api_key` or list it first."
+        for name, home in keyless.items()
+    ]

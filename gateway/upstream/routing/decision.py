@@ -175,8 +175,8 @@ class Decision:
         if not choice.rule.to:
             exchange.targets = targets
             return
-        at_home = exchange.dialect.name in exchange.config.default_providers
-        unrouted = first_target(exchange.config, exchange.dialect, self._model) if at_home else None
+        is_served = exchange.dialect.name in exchange.config.default_providers
+        unrouted = first_target(exchange.config, exchange.dialect, self._model) if is_served else None
         # A name that only the rule gives a meaning has nowhere else to go.
         if unrouted is None or (choice.is_alias and self._services.accounting.price(unrouted).borrowed_from):
             exchange.targets = targets

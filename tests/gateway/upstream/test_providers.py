@@ -1,5 +1,6 @@
 import pytest
 
+from gateway.cli.main import main
 from gateway.demo.provider import Failure, Raw
 from tests.support.routing import answered_by, deployment
 
@@ -54,6 +55,16 @@ def test_a_callers_key_has_one_home_for_both_dialects(gateway, provider, new_pro
     name, sent = ("home", provider.last) if dialect == at_home else ("other", other.last)
     assert answered_by(step).startswith(name)
     assert sent.headers.get("authorization") == ("Bearer sk-mine" if name == "home" else None)
+
+
+@pytest.mark.parametrize("api_key", [None, "sk-held"])
+def test_check_names_a_provider_whose_requests_would_have_no_key(gateway, provider, capsys, api_key):
+    providers = {
+        "local": deployment(provider, api_key=None, dialects=["chat"]),
+        "openai": deployment(provider, api_key=api_key),
+    }
+    assert main(["check", str(gateway({"providers": providers}).config_path)]) == 0
+    assert ("`openai` gets unrouted requests with no key" in capsys.readouterr().out) == (api_key is None)
 
 
 @pytest.mark.parametrize("status", [302, 308])
