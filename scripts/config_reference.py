@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ByteSize, SecretStr
 from pydantic.fields import FieldInfo
 
+from gateway.config.outline import nested
 from gateway.config.root import Config
 
 PAGE = Path(__file__).parents[1] / "docs/configuration.md"
@@ -42,8 +43,8 @@ def _sections(model: type[BaseModel], path: str, shown: dict[type, str]) -> Iter
         if name not in meanings:
             raise SystemExit(f"{model.__name__}.{name} has no docstring")
         kind = _kind(field.annotation)
-        if nested := _nested(field.annotation):
-            inner, suffix = nested
+        if section := nested(field.annotation):
+            inner, suffix = section
             place = shown.setdefault(inner, own := f"{path}.{key}{suffix}".lstrip("."))
             kind = f"[{kind}](#{_anchor(place)})"
             below += [(inner, place)] if place == own else []
@@ -67,14 +68,6 @@ def _docstrings(model: type) -> dict[str, str]:
     return found
 
 
-def _nested(annotation: Any) -> tuple[type[BaseModel], str] | None:
-    """The section that a field holds, and how the path to it goes on."""
-    if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
-        return annotation, ""
-    step = {dict: ".NAME", list: "[]"}.get(get_origin(annotation), "")
-    return next(((found[0], step + found[1]) for each in get_args(annotation) if (found := _nested(each))), None)
-
-
 def _kind(annotation: Any) -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
@@ -87,7 +80,7 @@ def _kind(annotation: Any) -> str:
         return f"list of {_kind(arguments[0])}"
     if origin is dict:
         return f"map to {_kind(arguments[1])}"
-    if _nested(annotation):
+    if nested(annotation):
         return "section"
     return _WORDS.get(annotation, "any")
 

@@ -6,13 +6,15 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from gateway.config.outline import sections_with
 from gateway.config.root import Config
-from gateway.config.section import Problem, nearest
+from gateway.config.section import Problem, UnknownKey, nearest
 from gateway.config.source import ConfigError, Place, Source
 from gateway.dialects.document import format_path
 
 __all__ = ["ConfigError", "load_config"]
 
+_MOST_PLACES = 3
 _PLAIN_MESSAGES = {
     "missing": "is required",
     "model_type": "must be a map",
@@ -51,7 +53,7 @@ def _describe(source: Source, error: ErrorDetails) -> str:
     context = error.get("ctx", {})
     message = _PLAIN_MESSAGES.get(error["type"], error["msg"].replace("Input should", "must"))
     if cause := context.get("error"):
-        message = str(cause)
+        message = _misplaced(cause) or str(cause)
         place += cause.path if isinstance(cause, Problem) else ()
     elif error["type"] == "literal_error" and isinstance(error["input"], str):
         hint = nearest(error["input"], re.findall(r"'([^']*)'", context["expected"]))
@@ -60,3 +62,11 @@ def _describe(source: Source, error: ErrorDetails) -> str:
     if place[:1] == ("policies",) and source.find(inherited)[0] > max(source.find(place)[0], 2):
         place = inherited
     return f"{source.path}:{source.find(place)[1]}: {format_path(place) or 'the file'}: {message}"
+
+
+def _misplaced(cause: Exception) -> str | None:
+    """A right name at the wrong depth is the usual slip in YAML, and no name beside it would be a good hint."""
+    if not isinstance(cause, UnknownKey) or cause.is_a_slip:
+        return None
+    places = [f"under `{path}`" if path else "at the top level" for path in sections_with(cause.name, Config)]
+    return f"unknown key here; it belongs {' or '.join(places)}" if 0 < len(places) <= _MOST_PLACES else None

@@ -1,6 +1,6 @@
 """What every part of the config is built from."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +16,13 @@ class Problem(ValueError):
     def __init__(self, message: str, *path: str | int) -> None:
         super().__init__(message)
         self.path = path
+
+
+class UnknownKey(Problem):
+    def __init__(self, key: str | int, valid: Collection[str]) -> None:
+        self.name = str(key).lower()
+        self.is_a_slip = bool(get_close_matches(self.name, valid, cutoff=0.8))
+        super().__init__(f"unknown key `{key}`; {nearest(self.name, valid)}", key)
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
@@ -48,7 +55,7 @@ class Section(BaseModel):
         for key, value in given.items():
             name = str(key).lower()
             if name not in fields:
-                raise Problem(f"unknown key `{key}`; {nearest(name, fields)}", key)
+                raise UnknownKey(key, fields)
             if name in known:
                 raise Problem(f"`{name}` is given twice", key)
             # A list or map whose entries are all commented out reads as null.
