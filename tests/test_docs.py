@@ -2,10 +2,16 @@ import re
 
 import pytest
 
+from gateway.config.loader import load_config
 from scripts import config_reference
 from tests.support.gateways import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CONFIGS = [
+    pytest.param(text, id=page.name)
+    for page in PAGES
+    for text in re.findall(r"(?ms)^```yaml\n(?!# values.yaml)(.*?)^```", page.read_text())
+]
 
 
 def test_the_config_reference_is_current():
@@ -24,3 +30,16 @@ def test_links_lead_to_files_and_headings_that_exist(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+@pytest.mark.parametrize("text", CONFIGS)
+def test_a_config_example_works_when_it_is_pasted(text, tmp_path, monkeypatch):
+    for name in re.findall(r"\$\{(\w+)\}", text):
+        secret = "whsec_" + name.replace("_", "").ljust(32, "a")
+        monkeypatch.setenv(name, "http://127.0.0.1:9/" if name.endswith("URL") else secret)
+    (tmp_path / "secrets").mkdir()
+    without_downloads = re.sub(r"(?m)^ *model: \S+/\S+ +# a hub name.*", "", text)
+    files = {"secrets/support": "sk-of-the-support-bot", "answer.schema.json": "{}", "example.yaml": without_downloads}
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert load_config(tmp_path / "example.yaml").origin.digest != load_config(None).origin.digest
