@@ -50,7 +50,7 @@ async def soak(folder: Path, seconds: float, rate: float, warm_up: int) -> list[
         print(f"calls: {verdicts.outcomes.total()} {dict(verdicts.outcomes.most_common())}")
         if waits := verdicts.overload_seconds:
             print(f"503 overloaded came in {statistics.median(waits):.3f} s (median), {max(waits):.3f} s at most")
-        print(f"span exports taken: {site.collector.exports}")
+        print(f"span exports taken: {dict(site.collector.exports)}")
         await audit_money(site, session, verdicts)
         return [*audit_growth(samples), *audit_logs(site), *verdicts.problems]
 

@@ -61,7 +61,8 @@ class Faults:
         self._site.collector.answering.set()
         await asyncio.sleep(1)  # for the exports that were waiting
         exports = self._site.collector.exports
-        await self._expect("spans were exported after a stall", lambda: self._site.collector.exports > exports)
+        before = exports["steady"]  # the other gateway's workers are new every few faults
+        await self._expect("spans were exported after a stall", lambda: exports["steady"] > before)
 
     async def overload(self) -> None:
         streams = (self._traffic.long_stream("steady", _STREAM_SECONDS) for _ in range(2 * MAX_REQUESTS))

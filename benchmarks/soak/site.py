@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,14 +36,15 @@ class Collector:
     """Takes spans and drops them. While `answering` is clear it takes them and says nothing."""
 
     def __init__(self) -> None:
-        self.exports = 0
+        self.exports: Counter[str] = Counter()
+        """By gateway, so that one which still exports does not cover for another."""
         self.answering = asyncio.Event()
         self.answering.set()
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         await request.content.read()
         await self.answering.wait()
-        self.exports += 1
+        self.exports[request.path.split("/")[1]] += 1
         return web.Response()
 
 
@@ -72,7 +74,7 @@ async def running_site(folder: Path) -> AsyncIterator[Site]:
             ("embedded", None, 1, dead),
         ):
             (folder / name).mkdir(parents=True)
-            env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{endpoint.getsockname()[1]}"}
+            env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{endpoint.getsockname()[1]}/{name}"}
             config = _config(provider.url, state)
             gateways[name] = ProcessGateway(folder / name, provider.url, config, env=env, workers=workers)
             await asyncio.to_thread(gateways[name].start)
