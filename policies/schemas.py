@@ -46,11 +46,12 @@ def read_json(text: str) -> Any:
 
 def leaves(value: Any) -> Iterator[Any]:
     """Every string, number, boolean and null in a JSON value, in order."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
+    waiting = [value]  # Nested generators would hand each leaf up through every level.
+    while waiting:
+        if isinstance(value := waiting.pop(), dict | list):
+            waiting += reversed(value.values() if isinstance(value, dict) else value)
+        else:
+            yield value
 
 
 class Schema:

@@ -10,7 +10,7 @@ from gateway.config.globs import Entries, Exclusive, ToolGlobs
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.expressions import Expression
 from policies.tools.names import Names, has_wildcard, may_overlap
-from policies.tools.rules import USUAL_ANSWERS, VARIABLES, Action, Check, Rule, ToolRules
+from policies.tools.rules import VARIABLES, Action, Check, Rule, ToolRules
 
 if TYPE_CHECKING:
     from gateway.config.root import Config
@@ -69,8 +69,8 @@ class Tools(Section):
     """Conditions on calls. They add to the default policy's."""
     require: ToolGlobs = []
     """Tools that must have returned without an error before a run's final answer."""
-    answers: ToolGlobs = []
-    """Tools whose call is the final answer, beside `final_result` and the [other usual ones](tools.md#checks)."""
+    answers: ToolGlobs = ["final_result", "final_result_*", "final_answer", "StructuredOutput"]
+    """Tools whose call is the final answer, for `require` and `phantom_claims`. A list replaces these names."""
     undeclared: Annotated[Check, Word] | None = None
     """For a tool that the request did not declare. Unset: `deny` beside a list, rule or retry, else `flag`."""
     arguments: Annotated[Check, Word] | None = None
@@ -92,14 +92,14 @@ class Tools(Section):
             deny=Names(self.deny),
             rules=[rule.build() for rule in self.rules],
             require=Names(self.require),
-            answers=Names([*USUAL_ANSWERS, *self.answers]),
+            answers=Names(self.answers),
             undeclared=self.undeclared or usual,
             arguments=self.arguments or usual,
         )
 
     def why_it_never_returns(self, glob: str) -> str | None:
-        if _covers([*USUAL_ANSWERS, *self.answers], glob):
-            return f"`{glob}` gives the final answer, and never counts as returned"
+        if _covers(self.answers, glob):
+            return f"`{glob}` gives the final answer (see `answers`), and never counts as returned"
         return self.why_unreachable(glob)
 
     def why_unreachable(self, glob: str) -> str | None:

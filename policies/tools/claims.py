@@ -1,15 +1,14 @@
 """Finds a reply's claim to have checked or done something that only a tool could do, in English and Russian."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from policies.schemas import UnreadableJson, leaves, read_json
+from policies.tools.grounding import is_grounded
 
 MAX_SCANNED = 16_000
 """Characters read at each end of a reply. Claims open or close an answer."""
-
-_MAX_COMPARED = 1000  # strings, since each may be sought in all that the user wrote
 
 _SYSTEMS = (
     r"(?:account|order|database|db|records?|system|logs?|status|balance|inventory|stock|calendar|booking|reservation|"
@@ -45,20 +44,17 @@ _CUES = (b"i ", b"we ", b"'ve ", "’ve ".encode(), b" been ", b"compliance", b"
 _SUPPOSITION = r"(?:^|\PL)(?:if|once|when|after|until|whether|unless|suppose|если|когда|как только|после того)\PL"
 
 
-def makes_a_claim(answer: str, user_texts: Callable[[], Iterable[str]]) -> bool:
-    """JSON is judged by its strings, except those that it copies whole from the user, as an extraction does."""
+def makes_a_claim(answer: str, sources: Callable[[], Iterable[Container[str]]]) -> bool:
+    """JSON is judged by its strings, except those that only repeat a source, as an extraction does."""
     try:
-        document = read_json(answer) if answer.lstrip().startswith(("{", "[")) else None
+        is_small_json = len(answer) <= 2 * MAX_SCANNED and answer.lstrip().startswith(("{", "["))
+        document = read_json(answer) if is_small_json else None
     except UnreadableJson:
         document = None
     if document is None:
         return find_claim(answer) is not None
-    strings = [leaf for leaf in leaves(document) if isinstance(leaf, str)]
-    if not find_claim("\n".join(strings)):
-        return False
-    given = "\n".join(user_texts())
-    copied = {each for each in filter(find_claim, strings[:_MAX_COMPARED]) if each in given}
-    return find_claim("\n".join(each for each in strings if each not in copied)) is not None
+    claims = [leaf for leaf in leaves(document) if isinstance(leaf, str) and find_claim(leaf)]
+    return not is_grounded(claims, sources()) if claims else False
 
 
 def find_claim(text: str) -> str | None:

@@ -15,8 +15,6 @@ from policies.tools.names import Names, has_wildcard, quoted
 Action = Literal["deny", "approve", "flag"]
 Check = Literal["off", "flag", "deny"]
 
-USUAL_ANSWERS = ("final_result", "final_result_*", "final_answer", "StructuredOutput")
-
 VARIABLES: Mapping[str, type] = {
     "args": object,
     "text": str,
@@ -100,7 +98,7 @@ class ToolRules:
     deny: Names = field(default_factory=lambda: Names(()))
     rules: Sequence[Rule] = ()
     require: Names = field(default_factory=lambda: Names(()))
-    answers: Names = field(default_factory=lambda: Names(USUAL_ANSWERS))
+    answers: Names = field(default_factory=lambda: Names(()))
     """The tools through which a framework takes the final answer."""
     undeclared: Check = "deny"
     arguments: Check = "deny"

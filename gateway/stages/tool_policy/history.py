@@ -77,9 +77,6 @@ class History:
                 await store.add(collection, *new, ttl=exchange.config.limits.conversation_idle_hours * 3600)
         return known | self.returned_here
 
-    def user_texts(self) -> list[str]:
-        return [text for text, arguments in self._sources if arguments is None]
-
     def marks(self) -> Iterator[set[str]]:
         """The user's texts first, then the results from the newest: most values are found before much is read."""
         sources = [*(source for turn in self._kept_turns for source in turn["sources"]), *self._sources]

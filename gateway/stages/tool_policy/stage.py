@@ -68,27 +68,34 @@ class _Judge(Watcher):
         key = {"name": caller.key, "team": caller.team, **caller.attributes}
         run = Run(key, caller.user, exchange.identity.step, history.tool_calls, returned, history.marks)
         if choices := final_choices(reply):
-            self._judge_answer(run, choices)
+            await self._judge_answer(run, choices)
         if reply.calls and self._closing:  # Some servers ignore `tool_choice`.
             raise self._closing.refusal
         if reply.calls:
             await self._judge_calls(run)
         history.carry_on(reply, rules.grounds_values)
 
-    def _judge_answer(self, run: Run, choices: list[int]) -> None:
-        violations = self._faults_of_answer(run, map(self._attempt.reply.text_of, choices))
+    async def _judge_answer(self, run: Run, choices: list[int]) -> None:
+        judge = partial(self._faults_of_answer, run, map(self._answer_of, choices))
+        may_read_all = self._exchange.size > _LARGE and not self._has_used_tools(run)
+        violations = await asyncio.to_thread(judge) if may_read_all else judge()
         self._record(violations, "")
         if denial := _words(violations, "deny"):
             self._deny({}, " ".join(denial))
 
     def _faults_of_answer(self, run: Run, texts: Iterable[str]) -> list[Violation]:
         violations, claims = [], self._settings.phantom_claims
-        claimed = (makes_a_claim(text, self._history.user_texts) for text in texts)
+        claimed = (makes_a_claim(text, run.sources) for text in texts)
         if claims != "off" and not self._has_used_tools(run) and any(claimed):
             violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
         if not self._exchange.identity.agent and (missing := self._rules.judge_answer(run)):
             violations.append(missing)
         return violations
+
+    def _answer_of(self, choice: int) -> str:
+        """As the client gets it, with masked values back in place."""
+        parts = self._attempt.reply.parts
+        return "".join([part.final_text for part in parts if part.kind == "text" and part.choice == choice])
 
     def _has_used_tools(self, run: Run) -> bool:
         hosted = self._attempt.reply.used_hosted_tools or self._exchange.request.is_paused
@@ -100,7 +107,7 @@ class _Judge(Watcher):
         for call in calls:
             verdicts.append(violations := self._rules.judge(call, run._replace(tool_calls=made)))
             if call.name in self._rules.answers:
-                violations += self._faults_of_answer(run, (call.arguments, self._attempt.reply.text))
+                violations += self._faults_of_answer(run, (call.arguments, self._answer_of(0)))
             else:
                 made += 1
         return verdicts
@@ -110,7 +117,7 @@ class _Judge(Watcher):
         calls = self._stage.tool_sets.calls(exchange.request, parts)
         judge = partial(self._faults_of_calls, run, calls)
         read = sum(len(call.arguments) + len(call.schema or b"") for call in calls)
-        read += exchange.size if self._rules.grounds_values else 0
+        read += exchange.size if self._rules.grounds_values or not self._has_used_tools(run) else 0
         verdicts = dict(zip(parts, await asyncio.to_thread(judge) if read > _LARGE else judge(), strict=True))
         if not any(verdicts.values()):
             return

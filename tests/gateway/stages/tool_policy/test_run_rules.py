@@ -185,15 +185,17 @@ def test_an_answering_call_that_claims_nothing_and_another_that_does_both_pass(c
     assert [client("honest").ask("Hi").code for _ in range(2)] == [None, None]
 
 
-def test_a_policy_adds_its_own_answering_tools(client, provider):
-    provider.script(Call("Verdict"), CHECK, ANSWER, CHECK)
-    assert [call.name for _ in range(2) for call in client("patient").ask("Hi").calls] == ["check_compliance"] * 2
+def test_a_policy_names_its_own_answering_tools(client, provider):
+    provider.script(Call("Verdict"), CHECK, ANSWER)
+    names = [call.name for _ in range(2) for call in client("patient").ask("Hi").calls]
+    assert names == ["check_compliance", "final_result"]
 
 
 @pytest.mark.parametrize("answer", [ANSWER, json.dumps(ANSWER.arguments)], ids=["call", "text"])
 def test_a_claim_in_json_counts_unless_it_is_copied_from_the_user(client, provider, answer):
-    provider.script(answer, answer)
+    provider.script(answer, answer, answer)
     assert client("honest").ask(f"Extract the quotation: {CLAIM} Thanks.").code is None
+    assert client("honest").ask(json.dumps({"mail": CLAIM.replace(" ", "\n"), "log": "word " * 20_000})).code is None
     assert client("honest").ask("Have you checked my account, and is all well?").code == "tool_denied"
 
 
