@@ -1,6 +1,8 @@
 """Offsets by which a citation points into an answer. They move with every edit that comes before them."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from gateway.dialects import exact_json
@@ -19,15 +21,6 @@ class Pointer(NamedTuple):
     """The character of the part from which the offset counts."""
     in_bytes: bool
 
-    def after_edits(self) -> int:
-        """An offset within a replaced value comes to stand at the end of its replacement."""
-        before = self.part.text[self.origin : self.origin + self.offset]
-        if not self.in_bytes:
-            return self.offset + len(self.part.edited(before, self.origin)) - len(before)
-        before = exact_json.encode(before)[: self.offset].decode(errors="ignore")
-        edited = self.part.edited(before, self.origin)
-        return self.offset + len(exact_json.encode(edited)) - len(exact_json.encode(before))
-
 
 def note_pointers(
     frame: Frame,
@@ -45,5 +38,33 @@ def note_pointers(
 
 
 def moved_offsets(pointers: list[Pointer]) -> dict[Path, int]:
-    edited = (each for each in pointers if each.part.replacements)
-    return {each.path: offset for each in edited if (offset := each.after_edits()) != each.offset}
+    shifts, moved = cache(_Shifts), {}
+    for path, offset, part, origin, in_bytes in pointers:
+        if part.replacements and (new := shifts(part, in_bytes).moved(origin, offset)) != offset:
+            moved[path] = new
+    return moved
+
+
+class _Shifts:
+    """Where each of a part's replacements ends, in the provider's text and in the client's."""
+
+    def __init__(self, part: Part, in_bytes: bool) -> None:
+        size: Callable[[str], int] = (lambda text: len(exact_json.encode(text))) if in_bytes else len
+        self._size_up_to = cache(lambda origin: size(part.text[:origin]))
+        self._starts: list[int] = []
+        self._ends = [(0, 0)]
+        position = 0
+        for start, end, replacement in part.replacements:
+            old, new = (each + size(part.text[position:start]) for each in self._ends[-1])
+            self._starts.append(old)
+            self._ends.append((old + size(part.text[start:end]), new + size(replacement)))
+            position = end
+
+    def moved(self, origin: int, offset: int) -> int:
+        base = self._size_up_to(origin)
+        return self._place(base + offset) - self._place(base)
+
+    def _place(self, offset: int) -> int:
+        """An offset within a replaced value comes to stand at the end of its replacement."""
+        old, new = self._ends[bisect_left(self._starts, offset)]
+        return new + max(offset - old, 0)
