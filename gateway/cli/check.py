@@ -48,7 +48,7 @@ def _providers_without_a_key(config: Config) -> list[str]:
     keyless = {
         name: homes[dialect]
         for dialect, name in config.default_providers.items()
-        if name != homes[dialect] and config.providers[name].api_key is None
+        if name != homes[dialect] and not config.providers[name].secrets
     }
     return [
         f"`{name}` gets unrouted requests with no key, since a caller's own can go only to `{home}`. "

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config.outline import sections_with
+from gateway.config.outline import other_depths
 from gateway.config.root import Config
 from gateway.config.section import Problem, UnknownKey, nearest
 from gateway.config.source import ConfigError, Place, Source
@@ -53,7 +53,7 @@ def _describe(source: Source, error: ErrorDetails) -> str:
     context = error.get("ctx", {})
     message = _PLAIN_MESSAGES.get(error["type"], error["msg"].replace("Input should", "must"))
     if cause := context.get("error"):
-        message = _misplaced(cause) or str(cause)
+        message = _misplaced(cause, place) or str(cause)
         place += cause.path if isinstance(cause, Problem) else ()
     elif error["type"] == "literal_error" and isinstance(error["input"], str):
         hint = nearest(error["input"], re.findall(r"'([^']*)'", context["expected"]))
@@ -64,9 +64,9 @@ def _describe(source: Source, error: ErrorDetails) -> str:
     return f"{source.path}:{source.find(place)[1]}: {format_path(place) or 'the file'}: {message}"
 
 
-def _misplaced(cause: Exception) -> str | None:
-    """A right name at the wrong depth is the usual slip in YAML, and no name beside it would be a good hint."""
-    if not isinstance(cause, UnknownKey) or cause.is_a_slip:
+def _misplaced(cause: Exception, place: Place) -> str | None:
+    """A right name at the wrong depth is the usual slip in YAML."""
+    if not isinstance(cause, UnknownKey) or not (paths := other_depths(Config, place, cause.name)):
         return None
-    places = [f"under `{path}`" if path else "at the top level" for path in sections_with(cause.name, Config)]
-    return f"unknown key here; it belongs {' or '.join(places)}" if 0 < len(places) <= _MOST_PLACES else None
+    places = " or ".join(f"under `{path}`" if path else "at the top level" for path in paths[:_MOST_PLACES])
+    return f"unknown key `{cause.name}` here, though there is one {places}; {cause.hint}"

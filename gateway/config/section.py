@@ -1,6 +1,6 @@
 """What every part of the config is built from."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,10 +19,9 @@ class Problem(ValueError):
 
 
 class UnknownKey(Problem):
-    def __init__(self, key: str | int, valid: Collection[str]) -> None:
-        self.name = str(key).lower()
-        self.is_a_slip = bool(get_close_matches(self.name, valid, cutoff=0.8))
-        super().__init__(f"unknown key `{key}`; {nearest(self.name, valid)}", key)
+    def __init__(self, key: str | int, valid: Iterable[str]) -> None:
+        self.name, self.hint = str(key).lower(), nearest(str(key), valid)
+        super().__init__(f"unknown key `{key}`; {self.hint}", key)
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -63,9 +63,11 @@ def test_a_file_as_users_save_it_reads_like_a_clean_one(load, saved):
 @pytest.mark.parametrize(
     ("text", "start", "cause"),
     [
-        ("Injection: {user: block}\n", ":1: Injection", "it belongs under `policies.NAME`"),
-        ("limits:\n  providers: {}\n", ":2: limits.providers", "it belongs at the top level"),
+        ("Injection: {user: block}\n", ":1: Injection", "there is one under `policies.NAME`"),
+        ("limits:\n  providers: {}\n", ":2: limits.providers", "there is one at the top level"),
         ("policies:\n  a:\n    max_usd: 1\n", ":3: policies.a.max_usd", "under `policies.NAME.budgets.run`"),
+        ("providers:\n  a: {url: x}\n", ":2: providers.a.url", "unknown key `url`; did you mean `base_url`?"),
+        ("policy: {}\n", ":1: policy", "did you mean `policies`?"),
         ("limits:\n  max_dept: 5\n", ":2: limits.max_dept", "did you mean `max_depth`?"),
         ("policies:\n  a:\n    mode: observ\n", ":3: policies.a.mode", "did you mean `observe`?"),
         ("\nadmin_token: ${NOT_SET_ANYWHERE}\n", ":2:", "NOT_SET_ANYWHERE is not set"),

@@ -57,14 +57,14 @@ def test_a_callers_key_has_one_home_for_both_dialects(gateway, provider, new_pro
     assert sent.headers.get("authorization") == ("Bearer sk-mine" if name == "home" else None)
 
 
-@pytest.mark.parametrize("api_key", [None, "sk-held"])
-def test_check_names_a_provider_whose_requests_would_have_no_key(gateway, provider, capsys, api_key):
+@pytest.mark.parametrize("key", [{}, {"api_key": "sk-held"}, {"headers": {"authorization": "Bearer sk-held"}}])
+def test_check_names_a_provider_whose_requests_would_have_no_key(gateway, provider, capsys, key):
     providers = {
         "local": deployment(provider, api_key=None, dialects=["chat"]),
-        "openai": deployment(provider, api_key=api_key),
+        "openai": deployment(provider, api_key=None) | key,
     }
     assert main(["check", str(gateway({"providers": providers}).config_path)]) == 0
-    assert ("`openai` gets unrouted requests with no key" in capsys.readouterr().out) == (api_key is None)
+    assert ("`openai` gets unrouted requests with no key" in capsys.readouterr().out) == (not key)
 
 
 @pytest.mark.parametrize("status", [302, 308])

@@ -6,7 +6,7 @@ export const title = "Approvals";
 export const about = "Tool calls that wait for a person. Silence denies.";
 
 const MAX_REASON_LENGTH = 1000;
-const CLIENTS = { waiting: "Waiting", left: "Has left, and must retry", answered: "Has the decision" };
+const CLIENTS = { waiting: "Waiting", left: "Has left; a retry gets the decision", answered: "Has the decision" };
 const PAST_COLUMNS = [
   ["Call", (past) => [h("code", revealed(past.tool)), h("pre", revealed(past.arguments))]],
   ["Decision", (past) => [pill(past.status), past.decided_by && h("p.muted", `by ${past.decided_by}`)], "tight"],
