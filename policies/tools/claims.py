@@ -44,11 +44,14 @@ _CUES = (b"i ", b"we ", b"'ve ", "’ve ".encode(), b" been ", b"compliance", b"
 _SUPPOSITION = r"(?:^|\PL)(?:if|once|when|after|until|whether|unless|suppose|если|когда|как только|после того)\PL"
 
 
+def is_read_as_json(answer: str) -> bool:
+    return len(answer) <= 2 * MAX_SCANNED and answer.lstrip().startswith(("{", "["))
+
+
 def makes_a_claim(answer: str, sources: Callable[[], Iterable[Container[str]]]) -> bool:
     """JSON is judged by its strings, except those that only repeat a source, as an extraction does."""
     try:
-        is_small_json = len(answer) <= 2 * MAX_SCANNED and answer.lstrip().startswith(("{", "["))
-        document = read_json(answer) if is_small_json else None
+        document = read_json(answer) if is_read_as_json(answer) else None
     except UnreadableJson:
         document = None
     if document is None:

@@ -15,7 +15,7 @@ from gateway.stages.tool_policy.approval import await_approval
 from gateway.stages.tool_policy.history import History
 from gateway.stages.tool_policy.lint import record_advice
 from gateway.stages.tool_policy.tool_sets import ToolSets
-from policies.tools.claims import makes_a_claim
+from policies.tools.claims import is_read_as_json, makes_a_claim
 from policies.tools.rules import Call, Run, Violation
 
 if TYPE_CHECKING:
@@ -76,9 +76,10 @@ class _Judge(Watcher):
         history.carry_on(reply, rules.grounds_values)
 
     async def _judge_answer(self, run: Run, choices: list[int]) -> None:
-        judge = partial(self._faults_of_answer, run, map(self._answer_of, choices))
-        may_read_all = self._exchange.size > _LARGE and not self._has_used_tools(run)
-        violations = await asyncio.to_thread(judge) if may_read_all else judge()
+        answers = list(map(self._answer_of, choices))
+        judge = partial(self._faults_of_answer, run, answers)
+        may_read_the_request = self._exchange.size > _LARGE and any(map(is_read_as_json, answers))
+        violations = await asyncio.to_thread(judge) if may_read_the_request else judge()
         self._record(violations, "")
         if denial := _words(violations, "deny"):
             self._deny({}, " ".join(denial))
