@@ -32,6 +32,14 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
 
 
+def test_the_index_of_flags_has_each_that_the_source_raises_by_name():
+    source = "".join(path.read_text() for path in (ROOT / "gateway").rglob("*.py"))
+    raised = set(re.findall(r'\.flag\(\s*"(\w+)"', source))
+    index = (ROOT / "docs/http.md").read_text().partition("## Flags")[2].partition("\n## ")[0]
+    assert "injection" in raised
+    assert raised - set(re.findall(r"`(\w+)`", index)) == set()
+
+
 @pytest.mark.parametrize("text", CONFIGS)
 def test_a_config_example_works_when_it_is_pasted(text, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", text):
