@@ -37,11 +37,6 @@ def isolate() -> None:
     print("No network namespace is available: running on the host's own network.", file=sys.stderr)
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 class Server:
     def __init__(self, command: Sequence[object], port: int, log: Path, env: Mapping[str, str] | None = None) -> None:
         self.port = port

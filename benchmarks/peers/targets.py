@@ -16,8 +16,9 @@ import yaml
 
 from benchmarks.peers import install
 from benchmarks.peers.load import BenchmarkError, Endpoint, send_all
-from benchmarks.peers.processes import Server, free_port
+from benchmarks.peers.processes import Server
 from benchmarks.peers.workloads import MODEL, Json, chat
+from tests.support.waiting import free_port
 
 _KEY = "sk-benchmark-3f9c1e7a5b2d4680aa11"
 _AUTHORIZATION = {"authorization": f"Bearer {_KEY}"}
