@@ -50,8 +50,12 @@ def candidate(*texts, **fields):
 
 
 def gemini():
-    last = {"finishReason": "STOP", "citationMetadata": {"citationSources": [SPAN], "citations": [SPAN]}}
-    last["groundingMetadata"] = {"groundingSupports": [{"segment": {**SPAN, "text": CITED}}]}
+    page = {"title": LINK["title"], "uri": LINK["url"]}
+    last = {"finishReason": "STOP", "citationMetadata": {"citationSources": [SPAN], "citations": [{**SPAN, **page}]}}
+    last["groundingMetadata"] = {
+        "groundingSupports": [{"segment": {**SPAN, "text": CITED}}],
+        "groundingChunks": [{"web": page}, {"retrievedContext": {**page, "text": TEXT, "ragChunk": {"text": TEXT}}}],
+    }
     return candidate(TEXT, **last), [*map(candidate, PIECES[:-1]), candidate(PIECES[-1], **last)]
 
 

@@ -1,3 +1,4 @@
+from itertools import product
 from typing import Any
 
 from budgets.usage import Usage
@@ -11,6 +12,7 @@ from gateway.dialects.sse import Frame
 from gateway.dialects.view import RequestView
 
 _OFFSETS = ("startIndex", "endIndex")
+_QUOTED_OF_A_SOURCE = (("title",), ("text",), ("ragChunk", "text"))
 _DETAILS = (
     ("promptTokensDetails", "input", 1),
     ("cacheTokensDetails", "input", -1),
@@ -100,6 +102,11 @@ class GeminiReader(ReplyReader):
             for index, source in objects(dig(candidate, "citationMetadata", field)):
                 place = (*path, "citationMetadata", field, index)
                 note_pointers(frame, answer, source, place, _OFFSETS, in_bytes=True)
+                reply.quote(frame, source.get("title"), (*place, "title"))
+        for index, chunk in objects(dig(candidate, "groundingMetadata", "groundingChunks")):
+            for kind, inner in product(chunk, _QUOTED_OF_A_SOURCE):
+                place = (*path, "groundingMetadata", "groundingChunks", index, kind, *inner)
+                reply.quote(frame, dig(chunk, kind, *inner), place)
 
 
 def _by_modality(usage: dict[str, Any]) -> dict[str, int]:
