@@ -30,6 +30,6 @@ class Limits(Section):
 
 class InputRules(Section):
     empty: Annotated[Literal["off", "flag", "block"], Word] = "block"
-    """What to do when the newest message is the user's and holds only white space."""
+    """What to do when the newest message is the user's and holds only white space: `empty_input`."""
     binary: Annotated[Literal["off", "flag", "block"], Word] = "block"
-    """What to do when the newest message is the user's and is binary data, not text."""
+    """What to do when the newest message is the user's and is binary data, not text: `binary_input`."""

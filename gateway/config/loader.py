@@ -58,6 +58,8 @@ def _describe(source: Source, error: ErrorDetails) -> str:
     elif error["type"] == "literal_error" and isinstance(error["input"], str):
         hint = nearest(error["input"], re.findall(r"'([^']*)'", context["expected"]))
         message += f"; {hint}" if hint.endswith("?") else ""
+    elif error["type"] == "model_type":
+        message += _name_left_out(place)
     inherited = ("policies", "default", *place[2:])
     if place[:1] == ("policies",) and source.find(inherited)[0] > max(source.find(place)[0], 2):
         place = inherited
@@ -69,4 +71,13 @@ def _misplaced(cause: Exception, place: Place) -> str | None:
     if not isinstance(cause, UnknownKey) or not (paths := other_depths(Config, place, cause.name)):
         return None
     places = " or ".join(f"under `{path}`" if path else "at the top level" for path in paths[:_MOST_PLACES])
-    return f"unknown key `{cause.name}` here, though there is one {places}; {cause.hint}"
+    hint = nearest(cause.name, cause.valid, likeness=0.6)  # A weak guess would distract from the likelier cause.
+    return f"unknown key `{cause.name}` here, though there is one {places}; {hint}"
+
+
+def _name_left_out(place: Place) -> str:
+    """As in `policies: {mode: observe}`, where a key stands in the place of a policy's name."""
+    named = f"{'.'.join(map(str, place[:-1]))}.NAME"
+    if not place or named not in other_depths(Config, place[:-1], key := str(place[-1]).lower()):
+        return ""
+    return f"; the key `{key}` belongs under `{named}`"

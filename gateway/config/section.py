@@ -20,14 +20,14 @@ class Problem(ValueError):
 
 class UnknownKey(Problem):
     def __init__(self, key: str | int, valid: Iterable[str]) -> None:
-        self.name, self.hint = str(key).lower(), nearest(str(key), valid)
-        super().__init__(f"unknown key `{key}`; {self.hint}", key)
+        self.name, self.valid = str(key).lower(), list(valid)
+        super().__init__(f"unknown key `{key}`; {nearest(self.name, self.valid)}", key)
 
 
-def nearest(name: str, valid: Iterable[str]) -> str:
+def nearest(name: str, valid: Iterable[str], likeness: float = 0.5) -> str:
     """The end of a sentence about an unknown name."""
     names = sorted(valid)
-    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.5):
+    if close := get_close_matches(name.lower(), names, n=1, cutoff=likeness):
         return f"did you mean `{close[0]}`?"
     return f"the valid names are: {', '.join(names)}" if names else "none is defined"
 

@@ -67,6 +67,8 @@ def test_a_file_as_users_save_it_reads_like_a_clean_one(load, saved):
         ("limits:\n  providers: {}\n", ":2: limits.providers", "there is one at the top level"),
         ("policies:\n  a:\n    max_usd: 1\n", ":3: policies.a.max_usd", "under `policies.NAME.budgets.run`"),
         ("providers:\n  a: {url: x}\n", ":2: providers.a.url", "unknown key `url`; did you mean `base_url`?"),
+        ("policies:\n  a: {max_iterations: 2}\n", ":2: policies.a.max_iterations", "; the valid names are: budgets"),
+        ("policies:\n  mode: observe\n", ":2: policies.mode", "the key `mode` belongs under `policies.NAME`"),
         ("policy: {}\n", ":1: policy", "did you mean `policies`?"),
         ("limits:\n  max_dept: 5\n", ":2: limits.max_dept", "did you mean `max_depth`?"),
         ("policies:\n  a:\n    mode: observ\n", ":3: policies.a.mode", "did you mean `observe`?"),
