@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Container, Iterable
 from typing import Any
 
+from policies.output.contracts import strip_fence
 from policies.schemas import UnreadableJson, leaves, read_json
 from policies.tools.grounding import is_grounded
 
@@ -45,19 +46,29 @@ _SUPPOSITION = r"(?:^|\PL)(?:if|once|when|after|until|whether|unless|suppose|ะตั
 
 
 def is_read_as_json(answer: str) -> bool:
-    return len(answer) <= 2 * MAX_SCANNED and answer.lstrip().startswith(("{", "["))
+    return len(answer) <= 2 * MAX_SCANNED and (answer.lstrip().startswith(("{", "[")) or _is_fenced(answer))
+
+
+def _is_fenced(answer: str) -> bool:
+    """Frameworks that ask for JSON in the prompt take the fence off."""
+    return answer.lstrip().startswith("```") and answer.rstrip().endswith("```")
 
 
 def makes_a_claim(answer: str, sources: Callable[[], Iterable[Container[str]]]) -> bool:
     """JSON is judged by its strings, except those that only repeat a source, as an extraction does."""
-    try:
-        document = read_json(answer) if is_read_as_json(answer) else None
-    except UnreadableJson:
-        document = None
-    if document is None:
+    if (document := _as_json(answer)) is None:
         return find_claim(answer) is not None
     claims = [leaf for leaf in leaves(document) if isinstance(leaf, str) and find_claim(leaf)]
     return not is_grounded(claims, sources()) if claims else False
+
+
+def _as_json(answer: str) -> Any:
+    if not is_read_as_json(answer):
+        return None
+    try:
+        return read_json(answer[slice(*strip_fence(answer))] if _is_fenced(answer) else answer)
+    except UnreadableJson:
+        return None
 
 
 def find_claim(text: str) -> str | None:

@@ -79,9 +79,17 @@ class History:
 
     def marks(self) -> Iterator[set[str]]:
         """The user's texts first, then the results from the newest: most values are found before much is read."""
-        sources = [*(source for turn in self._kept_turns for source in turn["sources"]), *self._sources]
-        sources.reverse()
-        for text, arguments in sorted(sources, key=lambda source: source[1] is not None):
+        return self._marks_of(sorted(self._newest_sources, key=lambda source: source[1] is not None))
+
+    def marks_of_the_user(self) -> Iterator[set[str]]:
+        return self._marks_of(source for source in self._newest_sources if source[1] is None)
+
+    @cached_property
+    def _newest_sources(self) -> list[Source]:
+        return [*(source for turn in self._kept_turns for source in turn["sources"]), *self._sources][::-1]
+
+    def _marks_of(self, sources: Iterable[Source]) -> Iterator[set[str]]:
+        for text, arguments in sources:
             if (text, arguments) not in self._marks:
                 self._marks[text, arguments] = marks_of(text) if arguments is None else marks_of_result(text, arguments)
             yield self._marks[text, arguments]

@@ -86,7 +86,7 @@ class _Judge(Watcher):
 
     def _faults_of_answer(self, run: Run, texts: Iterable[str]) -> list[Violation]:
         violations, claims = [], self._settings.phantom_claims
-        claimed = (makes_a_claim(text, run.sources) for text in texts)
+        claimed = (makes_a_claim(text, self._history.marks_of_the_user) for text in texts)
         if claims != "off" and not self._has_used_tools(run) and any(claimed):
             violations.append(Violation(claims, "claim", _PHANTOM_CLAIM))
         if not self._exchange.identity.agent and (missing := self._rules.judge_answer(run)):

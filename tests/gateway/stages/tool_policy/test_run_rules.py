@@ -191,12 +191,36 @@ def test_a_policy_names_its_own_answering_tools(client, provider):
     assert names == ["check_compliance", "final_result"]
 
 
-@pytest.mark.parametrize("answer", [ANSWER, json.dumps(ANSWER.arguments)], ids=["call", "text"])
+AS_JSON = json.dumps(ANSWER.arguments)
+
+
+@pytest.mark.parametrize("answer", [ANSWER, AS_JSON, f"```json\n{AS_JSON}\n```\n"], ids=["call", "text", "fenced"])
 def test_a_claim_in_json_counts_unless_it_is_copied_from_the_user(client, provider, answer):
     provider.script(answer, answer, answer)
     assert client("honest").ask(f"Extract the quotation: {CLAIM} Thanks.").code is None
     assert client("honest").ask(json.dumps({"mail": CLAIM.replace(" ", "\n"), "log": "word " * 20_000})).code is None
     assert client("honest").ask("Have you checked my account, and is all well?").code == "tool_denied"
+
+
+def test_a_claim_in_json_counts_if_it_is_copied_from_an_earlier_runs_result(client, provider):
+    agent = client("honest")
+    provider.script(Call("lookup"), AS_JSON, AS_JSON)
+    assert agent.run("Is Ann's fine?", CLAIM)[-1].code is None
+    assert agent.ask("And Bob's?").code == "tool_denied"
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        (f"A sample:\n```json\n{AS_JSON}\n```", None),
+        (f"```python\nprint('{CLAIM}')\n```", None),
+        (f"```json\n{{}}\n```\n{CLAIM}", "tool_denied"),
+        (f"```json\n{{}}\n```\n{CLAIM}\n```json\n{{}}\n```", "tool_denied"),
+    ],
+)
+def test_other_answers_with_a_fence_are_prose_and_code(client, provider, answer, code):
+    provider.script(answer)
+    assert client("honest").ask("Show me.").code == code
 
 
 def test_the_words_beside_an_answering_call_are_part_of_the_answer(client, provider):
