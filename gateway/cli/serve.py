@@ -21,7 +21,7 @@ from gateway.config.root import Config
 from gateway.keys.exposure import check_start
 from gateway.server.connections import BoundedConnection
 from gateway.server.huge_pages import use_huge_pages
-from gateway.server.workers import Supervisor
+from gateway.server.workers import Server, Supervisor
 from gateway.telemetry.logs import configure_logs
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
         address = f"http://{arguments.host}:{listener.getsockname()[1]}"
         log.info("listening", extra={"url": address, "data_dir": config.data_dir, "config": config.origin.digest})
         if arguments.workers == 1:
-            server = uvicorn.Server(server_settings(_create(config, arguments.host), config))
+            server = Server(server_settings(_create(config, arguments.host), config))
             server.run([listener])
             return 0 if server.started else 1
         with tempfile.TemporaryDirectory(prefix="tidegate-metrics-") as metrics:

@@ -1,18 +1,54 @@
-"""Keeps several worker processes running."""
+"""A worker's main loop, and what keeps several worker processes running."""
 
+import asyncio
+import contextlib
 import logging
 import os
 import signal
+from collections.abc import Callable
+from functools import cached_property, partial
 from multiprocessing.connection import wait
+from types import FrameType
 
+import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 log = logging.getLogger(__name__)
 
+TICK_SECONDS = 1
+
+
+class Server(uvicorn.Server):
+    """Sleeps until a signal comes. uvicorn looks for one ten times a second, which is half of an idle worker's CPU."""
+
+    _wake: Callable[[], object] | None = None
+
+    async def main_loop(self) -> None:
+        signalled = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, signalled.set)
+        while not await self.on_tick(0):  # tick 0 renews the `date` header
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(TICK_SECONDS):
+                    await signalled.wait()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        if self._wake:
+            self._wake()
+
+
+class Worker(Process):
+    @cached_property
+    def server(self) -> Server:
+        return Server(self.config)
+
 
 class Supervisor(Multiprocess):
     has_served = False
+
+    def init_processes(self) -> None:
+        self.processes += (self._start_worker() for _ in range(self.processes_num))
 
     def keep_subprocess_alive(self) -> None:
         """uvicorn would stop every worker when a new one cannot start, as happens while the store is down."""
@@ -25,8 +61,7 @@ class Supervisor(Multiprocess):
             if worker.exitcode == STARTUP_FAILURE and not self.has_served:
                 self.should_exit.set()
             else:
-                self.processes[index] = Process(self.config, self.sockets)
-                self.processes[index].start()
+                self.processes[index] = self._start_worker()
 
     def handle_hup(self) -> None:
         """Each worker reloads in place. Restarting them, as uvicorn would, cannot keep the old config on a fault."""
@@ -39,6 +74,11 @@ class Supervisor(Multiprocess):
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
+
+    def _start_worker(self) -> Worker:
+        worker = Worker(self.config, self.sockets)
+        worker.start()
+        return worker
 
     def _answers(self, worker: Process) -> bool:
         """uvicorn's own ping waits its whole timeout for a worker that dies meanwhile."""
