@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gateway.demo.provider import Raw
+from tests.support.gateways import providers_at
 
 EMAIL = "maria.keller@posteo.de"
 CITED = "Köln is open"
@@ -85,6 +86,33 @@ def test_a_citation_keeps_its_words_when_a_value_before_it_is_redacted(
     assert (EMAIL.encode() in step.raw) == (mode == "observe")
     text, cited = (step.text.encode(), CITED.encode()) if dialect == "gemini" else (step.text, CITED)
     assert {text[span] for span in spans_in(step.events)} == {cited}
+
+
+@pytest.fixture
+def chat_only(gateway, provider):
+    return gateway({"providers": {"local": providers_at(provider.url, dialects=["chat"])["openai"]}})
+
+
+def test_chats_citations_reach_a_responses_client(chat_only, provider, one_agent, stream):
+    provider.script(raw(chat()[stream], stream))
+    step = one_agent(chat_only, dialect="responses", stream=stream).ask("Is it open?")
+    assert EMAIL.encode() not in step.raw
+    assert {step.text[span] for span in spans_in(step.events)} == {CITED}
+    [message] = step.events[-1].get("response", step.events[-1])["output"]
+    assert [each["url"] for each in message["content"][0]["annotations"]] == [LINK["url"]] * 2
+    assert sum(event.get("type") == "response.output_text.annotation.added" for event in step.events) == 2 * stream
+
+
+def test_a_translated_citation_counts_from_the_text_that_holds_it(chat_only, provider, one_agent):
+    link = {**LINK, **dict(zip(("start_index", "end_index"), offsets(f"Well. So {CITED}.", CITED), strict=True))}
+    deltas = [{"content": "Well. "}, {"reasoning": "Hm."}, {"content": f"So {CITED}."}, {"annotations": [link, {}, 7]}]
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "stop"}]
+    provider.script(raw([{"choices": [choice]} for choice in choices], True))
+    first, _, last = (
+        one_agent(chat_only, dialect="responses", stream=True).ask("Open?").events[-1]["response"]["output"]
+    )
+    assert list(spans_in(first)) == []
+    assert [last["content"][0]["text"][span] for span in spans_in(last)] == [CITED]
 
 
 def test_a_segment_counts_from_the_start_of_the_part_that_it_names(gateway, provider, one_agent):

@@ -2,7 +2,9 @@
 
 import secrets
 from abc import abstractmethod
+from bisect import bisect_right
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, ClassVar, Literal
 
 from gateway.dialects import exact_json
@@ -26,6 +28,7 @@ class Block:
     call_id: str = ""
     name: str = ""
     pieces: list[str] = field(default_factory=list)
+    citations: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -119,6 +122,8 @@ class FromChat(Translator):
             if isinstance(content, list):
                 content = "".join(string(block.get("text")) for _, block in objects(content))
             self._add_text("text", content)
+            if annotations := message.get("annotations"):
+                self._add_citations(annotations)
             self._add_text("refusal", message.get("refusal"))
             for position, call in enumerate(message.get("tool_calls") or ()):
                 self._add_call(position if holder == "message" else call.get("index"), call)
@@ -130,6 +135,18 @@ class FromChat(Translator):
             if not self._blocks or self._blocks[-1].kind != kind:
                 self._blocks.append(Block(kind, len(self._blocks)))
             self._add(self._blocks[-1], text)
+
+    def _add_citations(self, annotations: Any) -> None:
+        """Chat counts offsets in the whole answer, which reasoning or a call may have cut into several blocks."""
+        texts = [block for block in self._blocks if block.kind == "text"]
+        starts = [0, *accumulate(sum(map(len, block.pieces)) for block in texts[:-1])]
+        for _, annotation in objects(annotations) if texts else ():
+            cited = annotation.get("url_citation", annotation)  # some servers write it flat
+            if url := string(dig(cited, "url")):
+                start, end = count(cited, "start_index"), count(cited, "end_index")
+                index = bisect_right(starts, start) - 1
+                place = {"start_index": start - starts[index], "end_index": max(start, end) - starts[index]}
+                texts[index].citations.append({"url": url, "title": string(cited.get("title")), **place})
 
     def _add_call(self, index: Any, call: dict[str, Any]) -> None:
         call_id, name = string(call.get("id")), string(dig(call, "function", "name"))

@@ -42,7 +42,7 @@ class ResponsesFromChat(FromChat):
     def _open_block(self, block: Block) -> None:
         self._emit("output_item.added", output_index=block.index, item=self._item(block, done=False))
         if block.kind in ("text", "refusal"):
-            self._emit_about(block, "content_part.added", part=_part(block, ""))
+            self._emit_about(block, "content_part.added", part=_part(block, done=False))
 
     def _extend_block(self, block: Block, text: str) -> None:
         if block.kind == "text":
@@ -57,6 +57,8 @@ class ResponsesFromChat(FromChat):
         if block.kind != "call":
             kind, field = _PARTS[block.kind]
             logprobs: dict[str, Any] = {"logprobs": []} if block.kind == "text" else {}
+            for index, annotation in enumerate(_annotations(block)):
+                self._emit_about(block, "output_text.annotation.added", annotation_index=index, annotation=annotation)
             self._emit_about(block, f"{kind}.done", **{field: block.text}, **logprobs)
             if block.kind != "reasoning":
                 self._emit_about(block, "content_part.done", part=item["content"][0])
@@ -109,7 +111,7 @@ class ResponsesFromChat(FromChat):
     def _item(self, block: Block, done: bool) -> dict[str, Any]:
         item: dict[str, Any] = {"id": self._item_id(block), "status": "completed" if done else "in_progress"}
         if block.kind != "call":
-            item["content"] = [_part(block, block.text)] if done else []
+            item["content"] = [_part(block, done=True)] if done else []
             if block.kind == "reasoning":
                 return {"type": "reasoning", **item, "summary": []}
             return {"type": "message", **item, "role": "assistant"}
@@ -137,6 +139,11 @@ class ResponsesFromChat(FromChat):
         }
 
 
-def _part(block: Block, text: str) -> dict[str, Any]:
+def _part(block: Block, done: bool) -> dict[str, Any]:
     kind, field = _PARTS[block.kind]
-    return {"type": kind, field: text} | ({"annotations": []} if block.kind == "text" else {})
+    part = {"type": kind, field: block.text if done else ""}
+    return {**part, "annotations": _annotations(block) if done else []} if block.kind == "text" else part
+
+
+def _annotations(block: Block) -> list[dict[str, Any]]:
+    return [{"type": "url_citation", **citation} for citation in block.citations]
