@@ -10,6 +10,7 @@ from gateway.dialects.document import dig
 from gateway.dialects.reply import Part, Reply
 from gateway.dialects.responses.view import MCP_APPROVAL, call_id, is_client_call
 from gateway.dialects.segments import objects
+from gateway.dialects.translation.carrying import OWN_MARK
 from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT
 from gateway.dialects.view import RequestView
 
@@ -33,12 +34,17 @@ def echo(
 def without_thinking(message: dict[str, Any]) -> dict[str, Any] | None:
     """The message without the blocks whose signatures a rebuilt history would break. None if it has no such blocks."""
     blocks = [block for _, block in objects(message.get("content"))]
-    kept = [without_markers(block) for block in blocks if block.get("type") not in THINKING_TYPES]
+    kept = [without_markers(block) for block in blocks if not _is_signed_thinking(block)]
     if len(kept) < len(blocks):
         return {**message, "content": kept}
     if any(detail.get("format") == REASONING_FORMAT for _, detail in objects(message.get("reasoning_details"))):
         return {key: value for key, value in message.items() if key not in ("reasoning_details", "reasoning_content")}
     return None
+
+
+def _is_signed_thinking(block: dict[str, Any]) -> bool:
+    """No signature binds a translated model's reasoning, and some servers refuse a tool turn without it."""
+    return block.get("type") in THINKING_TYPES and block.get("signature") != OWN_MARK
 
 
 def _chat(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:

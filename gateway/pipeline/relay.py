@@ -46,6 +46,9 @@ class Relay:
                 raise failure_of(error, self._attempt.target.name) from error
         except _UNREADABLE as error:
             raise self._broken("sent a reply that the gateway cannot read") from error
+        finally:
+            if self._reply.usage is None and self._attempt.translator:
+                self._reply.usage = self._attempt.translator.usage_so_far()
         if not self._reply.complete:
             raise self._broken("ended its reply before the last event")
         self._reply.close_all()

@@ -23,7 +23,7 @@ class Translate(Stage):
         exchange.headers.pop(DROPPED_HEADER, None)
         if exchange.dialect.name not in attempt.target.provider.spoken:
             self._translate(exchange, attempt)
-        elif OWN_MARK.encode() in exchange.request.document.to_bytes() and remove_own_marks(attempt.request):
+        elif OWN_MARK.encode() in attempt.request.document.to_bytes() and remove_own_marks(attempt.request):
             report_dropped(exchange, {"unsigned_thinking"})
 
     def _translate(self, exchange: Exchange, attempt: Attempt) -> None:

@@ -77,7 +77,7 @@ class ChatReader(ReplyReader):
                 if len(self._finished) >= self._choices:
                     frame.final = reply.complete = True
         if usage := body.get("usage"):
-            reply.usage = _usage(usage)
+            reply.usage = read_usage(usage)
             for name, details in _AUDIO_DETAILS:
                 if tokens := count(usage, details, "audio_tokens"):
                     reply.extras[name] = tokens
@@ -204,7 +204,7 @@ def _place_of_arguments(call: dict[str, Any]) -> tuple[str, str]:
     return "function_call" if call.get("function_call") else "function", "arguments"
 
 
-def _usage(usage: dict[str, Any]) -> Usage:
+def read_usage(usage: dict[str, Any]) -> Usage:
     return Usage(
         input_tokens=count(usage, "prompt_tokens"),
         output_tokens=count(usage, "completion_tokens"),

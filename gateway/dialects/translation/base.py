@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+from budgets.usage import Usage
 from gateway.dialects.sse import Frame
 
 
@@ -14,5 +15,8 @@ class Translator(Protocol):
 
     def end(self) -> list[Frame]:
         """The provider's stream has closed. A reply that was cut stays unfinished."""
+
+    def usage_so_far(self) -> Usage | None:
+        """What the provider has reported. The client's dialect has no place for it before the reply's end."""
 
     def error(self, status: int, body: bytes) -> bytes: ...

@@ -4,9 +4,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from budgets.usage import Usage
 from gateway.dialects import exact_json, sse
 from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.chat import CHAT
+from gateway.dialects.chat.reader import read_usage
 from gateway.dialects.dialect import count
 from gateway.dialects.document import dig
 from gateway.dialects.segments import string
@@ -77,6 +79,9 @@ class ChatFromMessages(Translator):
 
     def end(self) -> list[Frame]:
         return []
+
+    def usage_so_far(self) -> Usage | None:
+        return read_usage(counts) if (counts := self._counts()) else None
 
     def error(self, status: int, body: bytes) -> bytes:
         return errors.error_bytes(CHAT, status, body)

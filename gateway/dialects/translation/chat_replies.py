@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, ClassVar, Literal
 
+from budgets.usage import Usage
 from gateway.dialects import exact_json
+from gateway.dialects.chat.reader import read_usage
 from gateway.dialects.dialect import Dialect, count
 from gateway.dialects.document import dig
 from gateway.dialects.segments import objects, string
@@ -81,6 +83,9 @@ class FromChat(Translator):
 
     def end(self) -> list[Frame]:
         return self._complete() if self._finish and not self._over else []
+
+    def usage_so_far(self) -> Usage | None:
+        return read_usage(self._usage) if self._usage else None
 
     def error(self, status: int, body: bytes) -> bytes:
         return errors.error_bytes(self.client, status, body)

@@ -9,6 +9,7 @@ from gateway.demo.provider import Call, Failure, Hangup, Pause, Reasoning, Reply
 from tests.support.agent import tool
 from tests.support.money import RATES, Meter
 from tests.support.routing import answered_by, deployment
+from tests.support.waiting import eventually
 
 UPSTREAM = {"messages": "chat", "chat": "messages", "responses": "chat"}
 TIDE = tool("tide", port="string")
@@ -162,3 +163,31 @@ def test_a_history_made_by_translation_can_go_home(gateway, provider, far, new_p
     steps = one_agent(gw, dialect=dialect, tools=["tide"]).run("When is high tide?")
     assert [answered_by(step).partition("/")[0] for step in steps] == ["far", "home"]
     assert (home.last.tool_results, b"tidegate" in home.last.body) == (["ok"], False)
+
+
+@pytest.mark.parametrize("dialect", ["chat"])
+def test_a_stream_that_breaks_is_billed_by_the_usage_that_had_come(bridged, provider, one_agent):
+    provider.script(Reply("Some text ", Hangup(), usage=Usage(100_000, 1, cache_read_tokens=90_000)))
+    meter = Meter(served := bridged())
+    assert one_agent(served, stream=True).ask("Hi").code == "upstream_error"
+    assert eventually(meter.read) == pytest.approx(0.019, abs=1e-4)
+
+
+@pytest.mark.parametrize(("dialect", "api"), [("messages", "anthropic"), ("responses", "openai")])
+def test_a_correction_takes_no_marks_to_a_provider_of_the_clients_api(gateway, provider, one_agent, far, dialect, api):
+    policy = {"routes": [{"to": ["far/remote", "home/native"]}], "output": {"retries": 1}}
+    served = gateway({"providers": {"far": far, "home": deployment(provider, api)}}, policy=policy)
+    provider.script(Reply(Reasoning("Hm."), '{"safe": 3}'), Failure(503), '{"safe": true}')
+    assert one_agent(served, dialect=dialect, schema=VERDICT).ask("Is it safe?").text == '{"safe": true}'
+    assert provider.last.dialect == dialect and "was refused" in provider.last.prompt
+    assert b"tidegate" not in provider.last.body
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+def test_a_rebuilt_window_keeps_a_translated_models_reasoning(bridged, provider, one_agent, dialect):
+    provider.script(*(Reply(Reasoning("Hm."), Call("tide", {"port": str(port)})) for port in range(7)), "Done.")
+    bot = one_agent(bridged(context={"window": {"max_tokens": 1500}}), dialect=dialect, tools=[TIDE])
+    steps = bot.run("Go.", lambda call: call.text + " high water" * 130)
+    assert any("window_rebuilt" in step.flags for step in steps)
+    turns = [message for got in provider.requests for message in got.history if message.get("tool_calls")]
+    assert {turn.get("reasoning_content") for turn in turns} == {"Hm."}
