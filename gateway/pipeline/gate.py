@@ -58,6 +58,7 @@ class Gate:
         for each in self._readers:
             self._exchange.stage, start = each.name, perf_counter()
             each.watcher.close(part)
+            self.holds_all |= each.watcher.holds_all and self._enforcing
             each.seconds += perf_counter() - start
 
     async def finish(self) -> None:

@@ -28,7 +28,7 @@ class Watcher:
     holds_calls = False
     """Nothing from the first tool call on reaches the client before `finish`."""
     holds_all = False
-    """Nothing at all does, and `reply.documents` is kept."""
+    """Nothing at all does, and `reply.documents` is kept. Set in `close`, it holds the rest and keeps no documents."""
 
     def feed(self, part: Part, text: str) -> int:
         """Takes what was just added to `part`. Returns the offset up to which the part may go to the client."""

@@ -16,13 +16,15 @@ from gateway.pipeline.stage import Stage, Watcher
 from gateway.stages.scrub import find_values, is_json
 from gateway.state.links import digest_arguments
 from policies.pii.finder import Finder
-from policies.pii.masking import Masker, Restorer, with_known
+from policies.pii.masking import PLACEHOLDER, Masker, Restorer, with_known
 
 if TYPE_CHECKING:
     from gateway.services import Services
 
 MAX_FOLLOWED = 64
 """How many secrets and restored values are also looked for as they are, where no label gives them away."""
+MAX_SOUGHT = 256
+"""How many of a history's values are looked for in a reply of which there is no record."""
 
 _VALUE, _CLEAN = "pii ", "clean "
 _SHORTEST_FOLLOWED = 8
@@ -71,6 +73,16 @@ class Masking(Values):
     def hide_restored(self, text: str) -> str:
         return self._masker.mask(text, with_known(text, [], self.followed), {})
 
+    def hide_in_unrecorded(self, replies: list[tuple[Segment, Text]]) -> None:
+        """A reply that broke off left no record, and no label need give away the values that were put back into it."""
+        request, edits = self._exchange.request, self._exchange.edits
+        texts = (text.value for _, text in reversed(list(_texts(request.system + request.messages))))
+        latest = list(dict.fromkeys(each for text in texts for each in PLACEHOLDER.findall(text)))[:MAX_SOUGHT]
+        known = {each: value for each in latest if (value := edits.recall(_VALUE + each))}
+        for segment, text in replies:
+            if spans := with_known(text.value, [], known):
+                edits.replace(segment, text, self._masker.mask(text.value, spans, {}, text.encoded))
+
     async def _mask(self, text: str, in_json: bool) -> tuple[str, dict[str, str]]:
         exchange, values = self._exchange, dict[str, str]()
         spans = with_known(text, await find_values(self._finder, text), self.followed)
@@ -111,11 +123,15 @@ class Mask(Stage):
             return
         for placeholder in exchange.recall(self.name) or ():
             masking.restore(placeholder)
-        for segment, text in _texts(request.system + exchange.unseen_messages):
-            if not edits.recall(_clean(text.value)):
-                edits.replace(segment, text, await masking.hide(text.value, text.encoded))
-                if text.channel == "system":  # it comes with every turn, and is read only once
-                    edits.keep(_clean(text.value), True)
+        unrecorded = []
+        for segment, text in _not_yet_clean(exchange):
+            edits.replace(segment, text, await masking.hide(text.value, text.encoded))
+            if text.channel == "system":  # it comes with every turn, and is read only once
+                edits.keep(_clean(text.value), True)
+            elif segment.role == "assistant":
+                unrecorded.append((segment, text))
+        if unrecorded:
+            masking.hide_in_unrecorded(unrecorded)
 
     def watch(self, exchange: Exchange, attempt: Attempt) -> Watcher | None:
         return None if exchange.observing else Unmasker(exchange, exchange.scratch.get(self.name) or Values(exchange))
@@ -186,6 +202,17 @@ def _texts(segments: list[Segment]) -> Iterable[tuple[Segment, Text]]:
         for text in (*segment.texts, *(call.input for call in segment.calls)):
             if text.value:
                 yield segment, text
+
+
+def _not_yet_clean(exchange: Exchange) -> Iterable[tuple[Segment, Text]]:
+    recall = exchange.edits.recall
+    for segment in exchange.request.system + exchange.unseen_messages:
+        # A reply may come back in the pieces in which it was streamed, as Gemini's does.
+        in_pieces = segment.role == "assistant" and len(segment.texts) > 1
+        clean = (
+            set(segment.texts) if in_pieces and recall(_clean("".join(each.value for each in segment.texts))) else ()
+        )
+        yield from (each for each in _texts([segment]) if each[1] not in clean and not recall(_clean(each[1].value)))
 
 
 def _clean(text: str) -> str:

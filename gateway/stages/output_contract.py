@@ -1,4 +1,5 @@
 import json
+from typing import NamedTuple
 
 from gateway.config.policy import Policy
 from gateway.dialects import exact_json
@@ -9,7 +10,8 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage, Watcher
 from gateway.stages.corrections import ask_again, final_choices
-from policies.output.contracts import check_answer, is_unfinished_json, strip_fence
+from policies.output.contracts import check_answer, is_unfinished_json, repeated_length, strip_fence
+from policies.pii.masking import PLACEHOLDER
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
@@ -40,12 +42,21 @@ class OutputContract(Stage):
         return _Contract(exchange, attempt, schemas)
 
 
+class _Wrapped(NamedTuple):
+    """Where the answer lies within a text."""
+
+    start: int
+    end: int
+    flag: str
+
+
 class _Contract(Watcher):
     def __init__(self, exchange: Exchange, attempt: Attempt, schemas: list[Schema]) -> None:
         self._exchange, self._attempt, self._schemas = exchange, attempt, schemas
         self._settings = exchange.policy.output
+        self._prefill = _prefill(exchange.request)
         self._is_bare: dict[Part, bool] = {}
-        self._answers: dict[Part, str] = {}
+        self._wrapped: dict[Part, _Wrapped] = {}
         self.holds_all = self._settings.retries > 0
 
     def feed(self, part: Part, text: str) -> int:
@@ -53,47 +64,67 @@ class _Contract(Watcher):
         if part.kind != "text":
             return part.length
         if part not in self._is_bare and (opening := text.lstrip()):
-            self._is_bare[part] = opening[0] in "{["
+            self._is_bare[part] = opening[0] in "{[" and not self._prefill.lstrip().startswith(opening[0])
         return part.length if self._is_bare.get(part) else 0
 
     def close(self, part: Part) -> None:
         if self._is_bare.get(part) is not False:
             return
         start, end = strip_fence(part.text)
-        if end - start < part.length and not check_answer(part.text[start:end]):
-            self._answers[part] = part.text[start:end]
-            self._exchange.flag("fence_stripped")
-            part.replacements = [edit for edit in part.replacements if edit[1] > start and edit[0] < end]
-            for around in ((0, start), (end, part.length)):
-                part.replace(*around, "")
+        # A model that is asked again, or one of another API, writes the answer from its start.
+        repeated = repeated_length(self._prefill, part.text[start:end])
+        if (repeated or end - start < part.length) and not check_answer(part.text[start:end]):
+            self._wrapped[part] = _Wrapped(start + repeated, end, "prefill_repeated" if repeated else "fence_stripped")
+            self.holds_all = True  # A call may yet follow, and then this text is no answer.
 
     async def finish(self) -> None:
         exchange, reply = self._exchange, self._attempt.reply
         declined = reply.finish_reason.lower() in _DECLINED or any(part.kind == "refusal" for part in reply.parts)
         if not (choices := final_choices(reply)) or (declined and not reply.text):
             return
-        if not (problems := next(filter(None, map(self._problems, choices)), None)):
+        answers = list(map(self._unwrapped_answer, choices))
+        if not (problems := next(filter(None, map(self._problems, answers)), None)):
             return
         exchange.flag("output_invalid", problems=len(problems))
         if self._settings.effective_action == "block":
             self._refuse("; ".join(problems))
 
-    def _problems(self, choice: int) -> list[str]:
+    def _unwrapped_answer(self, choice: int) -> list[Part]:
         reply = self._attempt.reply
         parts = [part for part in reply.parts if part.kind == "text" and part.choice == choice]
         parts = parts[-1:] if reply.used_hosted_tools or reply.has_commentary else parts  # It talks while it works.
-        opening = _prefill(self._exchange.request)
-        # Masked values are put back and found ones redacted, so either side of those edits may be the valid one.
-        problems = check_answer(opening + "".join(self._answers.get(part, part.text) for part in parts), self._schemas)
+        for part in filter(self._wrapped.__contains__, parts):
+            start, end, flag = self._wrapped[part]
+            self._exchange.flag(flag)
+            part.replacements = [edit for edit in part.replacements if edit[1] > start and edit[0] < end]
+            for around in ((0, start), (end, part.length)):
+                part.replace(*around, "")
+        return parts
+
+    def _problems(self, parts: list[Part]) -> list[str]:
+        """Found values are redacted, so either side of those edits may be the valid one."""
+        problems = check_answer(self._prefill + "".join(map(self._before_redaction, parts)), self._schemas)
         if problems and any(part.replacements for part in parts):
-            return check_answer(opening + "".join(part.final_text for part in parts), self._schemas) and problems
+            return check_answer(self._prefill + "".join(part.final_text for part in parts), self._schemas) and problems
         return problems
+
+    def _before_redaction(self, part: Part) -> str:
+        """With masked values back in place."""
+        position, last, _ = self._wrapped.get(part) or (0, part.length, "")
+        text, pieces = part.text, []
+        for start, end, value in part.replacements:
+            if PLACEHOLDER.fullmatch(text, start, end):
+                pieces += [text[position:start], value]
+                position = end
+        return "".join(pieces) + text[position:last]
 
     def _refuse(self, problems: str) -> None:
         exchange, settings = self._exchange, self._settings
         if self._attempt.reply.finish_reason.lower() in _CUT_OFF:
             problems += " (it was cut off at the output limit)"
         note = f"Your answer was refused: {problems}. Answer again with the corrected JSON and nothing else."
+        if self._prefill:
+            note += " Write it from its first character, and begin it as before."
         if settings.json_schema:
             note += f" It must fit this JSON Schema: {json.dumps(settings.json_schema, ensure_ascii=False)}"
         corrections = ask_again(exchange, self._attempt, settings.retries, {}, note)

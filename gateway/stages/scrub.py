@@ -183,7 +183,9 @@ async def find_values(finder: Finder, text: str) -> list[Span]:
 
 
 def is_json(exchange: Exchange, part: Part) -> bool:
-    return not part.free_form if part.kind == "call" else exchange.request.output_schema is not None
+    if part.kind == "call":
+        return not part.free_form
+    return exchange.request.output_schema is not None or exchange.policy.output.json_schema is not None
 
 
 def _system_prompt(request: RequestView) -> str:

@@ -8,6 +8,7 @@ import jiter
 from policies.schemas import Schema, UnreadableJson, read_json
 
 _OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?>json[c5]?+|[a-z][\w-]*+(?=\s++[{[])|)", re.I)
+_NOT_A_SPACE = re.compile(r"\S")
 
 
 def check_answer(text: str, schemas: Iterable[Schema] = ()) -> list[str]:
@@ -25,6 +26,16 @@ def is_unfinished_json(text: str) -> bool:
     except ValueError as error:
         return str(error).startswith("EOF")
     return False
+
+
+def repeated_length(opening: str, answer: str) -> int:
+    """How much of the answer repeats all of the opening, whatever the spacing. Zero if it begins otherwise."""
+    end, written = 0, _NOT_A_SPACE.finditer(answer)
+    for character in _NOT_A_SPACE.finditer(opening):
+        if (found := next(written, None)) is None or found[0] != character[0]:
+            return 0
+        end = found.end()
+    return end
 
 
 def strip_fence(text: str) -> tuple[int, int]:

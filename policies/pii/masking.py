@@ -12,7 +12,8 @@ from policies.pii.spans import Span
 # A plain identifier comes through Markdown, URLs and JSON as it is, where brackets get dropped or escaped.
 PLACEHOLDER = re.compile(r"PII_[A-Z][A-Z0-9_]{0,39}?_[0-9a-f]{12}")
 _BEGINNING = re.compile(r"P(?:I(?:I(?:_[A-Z0-9_]{0,41}[0-9a-f]{0,11})?)?)?\Z")
-_LONGEST = 57
+_OPENS_AS_JSON = re.compile(r'\s*+(?:```json\s*+)?(?:[\[{]\s*+)++"')
+_LONGEST, _OPENING = 57, 64
 _LEAST_KNOWN = 4
 
 
@@ -56,19 +57,22 @@ class Masker:
 class Restorer:
     """Finds placeholders in a text that arrives in pieces."""
 
-    __slots__ = ("_held", "_is_json", "_value_of", "settled")
+    __slots__ = ("_held", "_is_json", "_opening", "_value_of", "settled")
 
     def __init__(self, value_of: Callable[[str], str | None], is_json: bool) -> None:
         self.settled = 0
         """No placeholder that is still to come starts before this offset."""
         self._value_of = value_of
         self._is_json = is_json
-        self._held = ""
+        self._held = self._opening = ""
 
     def feed(self, piece: str) -> list[tuple[int, int, str]]:
         """The start, end and value of each placeholder that is now whole."""
         text, offset = self._held + piece, self.settled
         edits, position = [], 0
+        if len(self._opening) < _OPENING:  # a prompt alone may have asked for JSON
+            self._opening += piece[: _OPENING - len(self._opening)]
+            self._is_json = self._is_json or bool(_OPENS_AS_JSON.match(self._opening))
         if "P" not in text:
             self.settled += len(text)
             return []

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.demo.provider import Call, Reasoning, Reply, cut
+from gateway.demo.provider import Call, Hangup, Reasoning, Reply, cut
 from policies.pii.masking import PLACEHOLDER
 
 MAIL = "maria.keller@posteo.de"
@@ -181,3 +181,56 @@ def test_a_password_that_is_a_word_is_masked_only_under_its_label(shared_gateway
     assert "pii_masked" in user.ask("POSTGRES_PASSWORD=postgres").flags
     user.ask("docker pull postgres:16")
     assert provider.last.user_texts[-1] == "docker pull postgres:16"
+
+
+@pytest.mark.parametrize(
+    ("output", "answer"),
+    [({}, '{{"v": "{}"}}'), ({}, '[ {{\n"v": "{}"}}]'), ({"schema": {"type": "string"}}, '"{}"')],
+)
+@pytest.mark.usefixtures("deltas_apart")
+def test_a_restored_value_keeps_json_valid_without_a_schema_in_the_request(
+    shared_gateway, provider, one_agent, stream, output, answer
+):
+    provider.script(lambda got: Reply(*cut(answer.format(placeholders(got)[0]), 2)))
+    user = one_agent(shared_gateway(policy={**MASK, "output": output}), stream=stream)
+    assert user.ask(r"My password: Xk9\qT4z!77b").text == answer.format(r"Xk9\\qT4z!77b")
+
+
+def test_a_value_restored_into_prose_is_not_escaped(shared_gateway, provider, one_agent):
+    provider.script(lambda got: f'[Note] It is "{placeholders(got)[0]}".')
+    step = one_agent(shared_gateway(policy=MASK)).ask(r"My password: Xk9\qT4z!77b")
+    assert step.text == r'[Note] It is "Xk9\qT4z!77b".'
+
+
+@pytest.mark.parametrize(("rule", "status"), [({"format": "email"}, 200), ({"pattern": "^PII_"}, 422)])
+def test_a_contract_judges_the_restored_value(shared_gateway, provider, one_agent, rule, status):
+    provider.script(lambda got: f'```json\n["{placeholders(got)[0]}"]\n```')
+    user = one_agent(shared_gateway(policy={**MASK, "output": {"action": "block"}}), schema={"items": rule})
+    assert user.ask(f"I am {MAIL}").status == status
+
+
+@pytest.mark.parametrize("dialect", ["chat", "messages"])
+@pytest.mark.parametrize("steps_between", [0, 1])
+def test_a_reply_that_broke_off_goes_back_masked(shared_gateway, provider, one_agent, dialect, steps_between):
+    provider.script(
+        *["Noted."] * steps_between,
+        lambda got: Reply(f"I will use {placeholders(got)[0]} for that, and then for more ", Hangup()),
+    )
+    user = one_agent(shared_gateway(policy=MASK), dialect=dialect, stream=True)
+    step = user.ask("My passport number is X4829173")
+    step = user.ask("Book it.") if steps_between else step
+    assert "X4829173" in step.text and step.refusal
+    user.history.append({"role": "assistant", "content": step.text})
+    user.ask("Go on.")
+    user.ask("Thanks.")
+    assert [b"X4829173" in got.body for got in provider.requests[-2:]] == [False, False]
+
+
+def test_what_was_redacted_beside_a_restored_value_stays_redacted(shared_gateway, provider, raw_agent):
+    provider.script(
+        lambda got: Reply("Hello ", placeholders(got)[0], ", the owner is ", "zed@other.io", " as far as I know."),
+        lambda got: f"It is {'zed@other.io' if 'zed@other.io' in got.prompt else placeholders(got)[-1]}",
+    )
+    user = raw_agent(shared_gateway(policy=MASK))
+    user.ask(f"I am {MAIL}. Who owns it?")
+    assert user.ask("Who?").text == "It is [REDACTED_EMAIL]"

@@ -149,3 +149,28 @@ def test_only_unfinished_json_is_a_prefill(served, provider, one_agent, before, 
     agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema=SCHEMA, sdk=False)
     agent.history = [{"role": "user", "content": "Rate it."}, {"role": "assistant", "content": before}]
     assert agent.step().status == status
+
+
+@pytest.mark.parametrize("again", [GOOD, '{\n  "score" : 7\n}', f"```json\n{GOOD}\n```"])
+@pytest.mark.parametrize(("policy", "before"), [("patient", [" 11}"]), ("strict", [])])
+@pytest.mark.usefixtures("deltas_apart")
+def test_an_answer_that_repeats_its_prefill_continues_it(served, provider, one_agent, stream, again, policy, before):
+    provider.script(*before, Reply(*cut(again, 3)))
+    agent = one_agent(served, dialect="messages", stream=stream, key=f"sk-for-the-{policy}", schema=SCHEMA)
+    agent.history = [{"role": "user", "content": "Rate it."}, {"role": "assistant", "content": '{"score":'}]
+    assert json.loads('{"score":' + agent.step().text) == {"score": 7}
+
+
+def test_a_continuation_that_begins_like_its_prefill_stays_whole(served, provider, one_agent, stream):
+    provider.script("[1], [2]]")
+    agent = one_agent(served, dialect="messages", stream=stream, key="sk-for-the-strict", schema={"type": "array"})
+    agent.history = [{"role": "user", "content": "List them."}, {"role": "assistant", "content": "["}]
+    assert agent.step().text == "[1], [2]]"
+
+
+@pytest.mark.usefixtures("deltas_apart")
+def test_the_words_before_a_call_keep_their_fence_and_are_scrubbed(client, provider):
+    words = "Ask {} first. The filter:\n```json\n{}\n```\nStop me if it is wrong."
+    provider.script(Reply(*cut(words.format("maria.keller@posteo.de", GOOD), 5), Call("delete")))
+    step = client("default", tools=["delete"]).ask("Clean up.")
+    assert (step.text, len(step.calls)) == (words.format("[REDACTED_EMAIL]", GOOD), 1)
