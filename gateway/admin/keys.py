@@ -117,7 +117,8 @@ async def create_key(key: NewKey, admin: Admin, services: Gateway) -> KeyWithSec
         # A name owns runs, spend and objects at the provider, so it is never handed on.
         if key.name in services.config.keys or (found and found.source == "virtual"):
             raise HTTPException(409, f"The name `{key.name}` is taken, even if that key is revoked. Choose another.")
-        return KeyRecord(created_at=time.time(), **secret_fields(secret), **key.as_stored())
+        earlier = found.ends_by_digest() if found else {}
+        return KeyRecord(created_at=time.time(), earlier=earlier, **secret_fields(secret), **key.as_stored())
 
     report = _report(await services.keys.directory.change(key.name, create))
     await admin.record("key.create", key.name, **key.model_dump(mode="json", exclude={"name"}))

@@ -17,6 +17,8 @@ SECRET_PREFIX = "tg_live_"
 _MAX_RETIRING = 10
 
 Status = Literal["active", "paused", "expired", "revoked"]
+Ends = tuple[float | None, float | None]
+"""When a secret expires, and when it was revoked."""
 
 
 class KeyRecord(BaseModel):
@@ -38,6 +40,12 @@ class KeyRecord(BaseModel):
     expires_at: float | None = None
     revoked_at: float | None = None
     paused: bool = False
+    earlier: dict[str, Ends] = {}
+    """By digest, for the secrets that the config gave this name before. A rollback of the config brings them back."""
+
+    def ends_by_digest(self) -> dict[str, Ends]:
+        has_an_end = self.source == "config" and (self.expires_at, self.revoked_at) != (None, None)
+        return self.earlier | ({self.digest: (self.expires_at, self.revoked_at)} if has_an_end else {})
 
     def status(self, now: float) -> Status:
         if self.revoked_at is not None:

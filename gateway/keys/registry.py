@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.config.keys import MAIN_ADMIN, Key, Role
@@ -67,6 +68,8 @@ class Keys:
         for name in by_name.keys() & config.keys.keys():
             log.warning("a configured key hides the virtual key of the same name", extra={"key": name})
         by_name |= {name: configured_record(name, key, stored.get(name)) for name, key in config.keys.items()}
+        if not (last and last.config is config):
+            _warn_of_strays(config, by_name.values())
         by_digest = {
             digest: Match(record, until)
             for record in by_name.values()
@@ -82,7 +85,8 @@ class Keys:
 def configured_record(name: str, key: Key, stored: KeyRecord | None) -> KeyRecord:
     """A pause belongs to the name. A revocation or expiry belongs to the secret, so a new one in the config ends it."""
     digest = digest_of(key.secret.get_secret_value())
-    same_secret = stored if stored and stored.digest == digest else None
+    earlier = stored.ends_by_digest() if stored else {}
+    expires_at, revoked_at = earlier.pop(digest, (None, None))
     return KeyRecord(
         name=name,
         source="config",
@@ -91,9 +95,17 @@ def configured_record(name: str, key: Key, stored: KeyRecord | None) -> KeyRecor
         team=key.team,
         attributes=key.attributes,
         paused=bool(stored and stored.paused),
-        expires_at=same_secret.expires_at if same_secret else None,
-        revoked_at=same_secret.revoked_at if same_secret else None,
+        expires_at=expires_at,
+        revoked_at=revoked_at,
+        earlier=earlier,
     )
+
+
+def _warn_of_strays(config: Config, records: Iterable[KeyRecord]) -> None:
+    for record in records:
+        gone = record.policy not in config.policies and f"the policy `{record.policy}` is gone, so its calls get 403"
+        if record.revoked_at is None and (cause := gone or config.team_slip(record.team)):
+            log.warning("a virtual key does not fit the config", extra={"key": record.name, "cause": cause})
 
 
 def _admins(config: Config) -> dict[str, tuple[str, Role]]:

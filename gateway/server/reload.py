@@ -63,6 +63,7 @@ async def _reload(services: Services, host: str, files: list[Path]) -> tuple[lis
         if old.model_fields_set and not config.model_fields_set:  # as a failed `render > file` leaves it
             raise ConfigError(f"{path}: the file is empty, which would lift every limit; restart if that is meant")
         check_exposure(config, host, has_keys=services.keys.index().required)
+        _check_teams(services, config)
         for name in _FIXED_AT_START:
             if getattr(config, name) != getattr(old, name) and not (name == "state" and _same_redis(services, config)):
                 raise ConfigError(f"{path}: `{name}` changes only with a restart")
@@ -79,6 +80,13 @@ async def _reload(services: Services, host: str, files: list[Path]) -> tuple[lis
     log.info("the config was reloaded", extra={"config": config.origin.digest})
     services.telemetry.note_reload(succeeded=True)
     return files, False
+
+
+def _check_teams(services: Services, config: Config) -> None:
+    for key in services.keys.index().by_name.values():
+        is_live = key.source == "virtual" and key.revoked_at is None
+        if is_live and (slip := config.team_slip(key.team)) and not services.config.team_slip(key.team):
+            raise ConfigError(f"the key `{key.name}`: {slip} List both until `tidegate keys update` has moved the key.")
 
 
 def _same_redis(services: Services, config: Config) -> bool:

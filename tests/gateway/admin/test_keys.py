@@ -108,3 +108,33 @@ def test_bad_input_names_its_cause(gw, method, path, body, status, reason):
     response = gw.request(method, f"/admin/keys{path}", content=json.dumps(body), headers=headers)
     assert response.status_code == status and reason in response.json()["detail"]
     assert gw.admin("GET", "/admin/keys/a").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "ending", [("POST", "fixed/revoke", None), ("PATCH", "fixed", {"expires_at": "2001-01-01T00:00:00Z"})]
+)
+def test_a_rollback_of_the_config_revives_no_secret(gateway, one_agent, ending):
+    gw, (method, path, body) = gateway(CONFIG), ending
+    gw.admin(method, f"/admin/keys/{path}", json=body).raise_for_status()
+    gw.write_config({"keys": {"fixed": {"secret": "a-new-secret"}}})
+    eventually(lambda: one_agent(gw, key="a-new-secret").ask("Hi").status == 200)
+    for action in ("pause", "resume"):
+        gw.admin("POST", f"/admin/keys/fixed/{action}")
+
+    gw.write_config(CONFIG)
+
+    eventually(lambda: one_agent(gw, key="a-new-secret").ask("Hi").status == 401)
+    assert one_agent(gw, key="from-the-config").ask("Hi").status == 401
+
+
+def test_a_respelled_team_does_not_silently_free_its_virtual_keys(gateway_process):
+    limit = {"max_usd_per_day": 1}
+    gw = gateway_process({"teams": {"support": limit}})
+    create_key(gw, "bot", team="support")
+
+    gw.write_config({"teams": {"Support": limit}})
+
+    eventually(lambda: "not reloaded" in gw.log and "did you mean `Support`" in gw.log)
+    assert "does not fit the config" not in gw.log
+    gw.restart()
+    eventually(lambda: "does not fit the config" in gw.log)

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -42,4 +43,5 @@ async def test_a_change_that_was_never_announced_is_found(store, monkeypatch):
 async def test_a_field_from_a_newer_version_survives_a_change(store):
     await store.add(RECORDS, entry("bot", networks=["office"]))
     await directory.KeyDirectory(store).change("bot", lambda record: record.model_copy(update={"paused": True}))
-    assert b'"paused":true,"networks":["office"]' in (await store.entry(RECORDS, "bot")).value
+    stored = json.loads((await store.entry(RECORDS, "bot")).value)
+    assert (stored["paused"], stored["networks"]) == (True, ["office"])
