@@ -6,6 +6,8 @@ from budgets.ledger import Admission, Claim
 from budgets.rates import Price
 from gateway.accounting.sizes import PromptSize
 
+OBSERVED_LIMIT = "observed_output_limit"
+"""In an attempt's scratch: the output that enforcing would have allowed."""
 RESERVATION = "reservation"
 """Its name in an attempt's scratch."""
 

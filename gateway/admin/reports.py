@@ -15,7 +15,8 @@ from gateway.telemetry.incidents import Alert, Incidents
 
 router = APIRouter(tags=["reports"])
 
-Hours = Annotated[float, Query(gt=0, le=24 * 3650, description="How far back to look.")]
+_ALL_HOURS = 24 * 3650
+Hours = Annotated[float, Query(gt=0, le=_ALL_HOURS, description="How far back to look.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
@@ -42,7 +43,7 @@ async def list_findings(
 
 
 @router.get("/rollout")
-async def read_rollout(journal: CurrentJournal, hours: Hours = 168, key: str | None = None) -> list[KeyRollout]:
+async def read_rollout(journal: CurrentJournal, hours: Hours = _ALL_HOURS, key: str | None = None) -> list[KeyRollout]:
     """For each key: what `mode: observe` would have refused, usual and p99 runs, and the cost per accepted result."""
     return await rollout(journal, time.time() - hours * HOUR, key)
 

@@ -6,7 +6,8 @@ import json
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from io import TextIOWrapper
+from typing import Any, cast
 
 from gateway.cli.admin_client import add_admin_options, call_admin
 from gateway.cli.options import CommandError
@@ -28,8 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         filters.add_argument(
             name, type=_moment, metavar="TIME", help="an age (90m, 12h, 7d) or ISO 8601, by default UTC"
         )
-    for name in ("--key", "--user", "--model", "--prompt-version"):
+    for name in ("--key", "--user", "--prompt-version"):
         filters.add_argument(name)
+    filters.add_argument("--model", help="without the provider's name")
     filters.add_argument("--flag", type=str.lower, help="such as injection")
     filters.add_argument("--error", type=str.lower, help="such as loop_detected")
     filters.add_argument("--status", type=str.lower, choices=("ok", "refused", "failed"))
@@ -45,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.rollout:
         _rollout(arguments)
     elif arguments.csv:
+        cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
         writer = csv.writer(sys.stdout)
         writer.writerow(Run.model_fields)
         writer.writerows([_cell(each[name]) for name in Run.model_fields] for each in _runs(arguments))
@@ -116,7 +119,7 @@ def _rollout(arguments: argparse.Namespace) -> None:
     ]
     if not rows:
         return print("\nNo request was let through only because of `mode: observe`.")
-    print("\n`mode: enforce` would have refused:")
+    print("\n`mode: enforce` would have refused, or cut short:")
     return print_table(("KEY", "CODE", "REQUESTS", "RUNS", "LATEST RUN"), rows)
 
 

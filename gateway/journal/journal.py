@@ -49,6 +49,10 @@ class Journal:
     def keep_seconds(self) -> float:
         return self._services.config.journal.days * DAY
 
+    @property
+    def keep_totals_seconds(self) -> float:
+        return max(self.keep_seconds, BASELINE_DAYS * DAY)
+
     async def start(self) -> None:
         self._writer = asyncio.create_task(self._keep_writing())
 
@@ -93,7 +97,7 @@ class Journal:
     async def prune(self) -> None:
         now = time.time()
         await self.steps.prune(older_than=now - self.keep_seconds, keep=self._services.config.journal.max_steps)
-        await self.totals.prune(now, max(self.keep_seconds, BASELINE_DAYS * DAY))
+        await self.totals.prune(now, self.keep_totals_seconds)
 
     async def erase(self, tenant: str | None, *, conversation: str | None = None, user: str | None = None) -> int:
         """Removes the steps of a conversation or of an end user, under one tenant or all, and returns how many."""

@@ -34,7 +34,7 @@ def _periods(seconds: float, now: float) -> tuple[int, int]:
 
 
 async def spend(journal: Journal, seconds: float, now: float, key: str | None) -> Spend:
-    width, first = _periods(seconds, now)
+    width, first = _periods(min(seconds, journal.keep_totals_seconds), now)
     bucket = DAY if seconds > 14 * DAY else width
     points = {start: Tally() for start in range(first // bucket * bucket, int(now) + 1, bucket)}
     total, by_key = Tally(), defaultdict[str, Tally](Tally)
@@ -50,6 +50,7 @@ async def spend(journal: Journal, seconds: float, now: float, key: str | None) -
         total=_point(first, total),
         by_key={name: _point(first, by_key[name]) for name in sorted(by_key, key=lambda name: -by_key[name][COST])},
         findings={flag: count for (flag,), count in sorted(total.of_kind("flag"), key=lambda each: -each[1])},
+        is_partial=seconds > journal.keep_totals_seconds,
     )
 
 

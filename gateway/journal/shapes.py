@@ -197,6 +197,8 @@ class Spend(Shape):
     """Dearest first."""
     findings: dict[str, int]
     """Requests with each flag."""
+    is_partial: bool
+    """The period reaches further back than totals are kept, so these begin at `total.at`."""
 
 
 class Mutation(Shape):

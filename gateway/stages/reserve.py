@@ -11,7 +11,7 @@ from budgets.rates import Price
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.claims import acceptable_output, claim_for, longest_output
 from gateway.accounting.payers import has_dollar_limit
-from gateway.accounting.reservation import RESERVATION, Reservation
+from gateway.accounting.reservation import OBSERVED_LIMIT, RESERVATION, Reservation
 from gateway.accounting.service import CLOSING
 from gateway.accounting.sizes import PromptSize
 from gateway.accounting.wording import refusal_of, run_stop
@@ -139,7 +139,9 @@ def _lower_output(exchange: Exchange, attempt: Attempt, tokens: int) -> None:
         exchange.flag("may_exceed_hold", cause="no_output_limit")
         return
     exchange.flag("max_tokens_lowered", asked=request.max_output_tokens, to=tokens)
-    if not exchange.observing:
+    if exchange.observing:
+        attempt.scratch[OBSERVED_LIMIT] = min(tokens, attempt.scratch.get(OBSERVED_LIMIT, tokens))
+    else:
         request.set_max_output_tokens(tokens)
 
 

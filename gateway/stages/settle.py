@@ -6,7 +6,7 @@ from budgets import fingerprints
 from budgets.ledger import Bill
 from budgets.tokens import likely_tokens
 from budgets.usage import Usage
-from gateway.accounting.reservation import RESERVATION, Reservation
+from gateway.accounting.reservation import OBSERVED_LIMIT, RESERVATION, Reservation
 from gateway.accounting.service import STORED_CALLS, Accounting
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
@@ -59,6 +59,8 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
         tokens += used.input_tokens + used.output_tokens
     if attempt.estimate:
         exchange.flag("cost_estimated", reason=attempt.estimate)
+    if (allowed := attempt.scratch.get(OBSERVED_LIMIT)) and usage.output_tokens > allowed * attempt.request.choices:
+        exchange.flag("output_cut", would_refuse=True, allowed=allowed)
     answered = reply.complete and attempt.reason != "side" and exchange.dialect.conversational
     if answered and reply.stored_ids:
         calls = reply.calls[:_REMEMBERED_CALLS]

@@ -201,3 +201,14 @@ def test_errors_name_their_cause_and_the_page_recovers(console, desk):
     desk.write_config({**CONFIG, "admin_token": "another-token-0123456789"})
     desk.restart()
     expect(page.get_by_text("The gateway no longer accepts this token.")).to_be_visible()
+
+
+def test_the_overview_says_when_its_period_is_longer_than_the_totals(gateway, console, one_agent):
+    one_agent(served := gateway()).ask("Hi")
+    page = console(served)
+    expect(page.get_by_text("Dearest keys")).to_be_visible()
+    expect(page.get_by_text("These figures begin on")).to_have_count(0)
+
+    page.get_by_label("Period").select_option("720")
+
+    expect(page.get_by_text("These figures begin on")).to_be_visible()

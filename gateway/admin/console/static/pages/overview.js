@@ -2,7 +2,7 @@ import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { count, percent, plural, usd, words } from "../format.js";
 import { address } from "../route.js";
-import { card, empty, h, link, pill, stats, table } from "../ui.js";
+import { card, empty, h, link, pill, stats, table, withCode } from "../ui.js";
 
 export const title = "Overview";
 export const about = "What your agents spent, and how well the prompt cache served them.";
@@ -20,6 +20,8 @@ export async function render({ key, hours }) {
   const recent = alerts.filter((alert) => Date.parse(alert.last_seen_at) >= Date.parse(total.at));
   return [
     recent.length > 0 && alertNotice(recent),
+    spend.is_partial &&
+      h("p.muted", withCode(`These figures begin on ${total.at.slice(0, 10)}. To keep more, raise \`journal.days\`.`)),
     stats(
       ["Spend", usd(total.cost_usd), `${count(total.input_tokens + total.output_tokens)} tokens`],
       ["Requests", count(total.requests), `${count(total.failed)} refused or failed`],
