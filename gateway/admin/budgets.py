@@ -119,14 +119,14 @@ async def _find(services: "Services", scope: Scope, name: str, key: str | None) 
     ledger, keys = services.accounting.ledger, services.keys.index().by_name
     if scope in ("key", "team") or key is not None:
         account = account_name(scope, name) if scope in ("key", "team") else account_name(scope, key or "", name)
-        expected = {"key": name in keys, "team": name in services.config.teams, "user": key in keys, "run": False}
-        found = [account] if expected[scope] or "started" in (await ledger.read(account))[0] else []
+        expected = {"key": name in keys, "team": name in services.config.teams, "run": False}
+        is_expected = key in keys and _limits(services, account) if scope == "user" else expected[scope]
+        found = [account] if is_expected or "started" in (await ledger.read(account))[0] else []
     else:
         found = [account async for account, _ in ledger.accounts(scope) if name_parts(account)[-1] == name]
     if not found:
-        raise HTTPException(
-            404, f"There is no {scope} `{name}`. `/admin/budgets?scope={scope}` lists those that spent."
-        )
+        which = "that spent under a `user` limit" if scope == "user" else "that spent"
+        raise HTTPException(404, f"There is no {scope} `{name}`. `/admin/budgets?scope={scope}` lists those {which}.")
     if len(found) > 1:
         raise HTTPException(409, f"{len(found)} keys have a {scope} `{name}`. Say whose with `?key=`.")
     return found[0]

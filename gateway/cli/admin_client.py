@@ -31,6 +31,8 @@ def call_admin(
     arguments: argparse.Namespace, method: str, *path: str, query: dict[str, Any] | None = None, body: Any = None
 ) -> Any:
     """Each of `path` is one segment below `/admin`. Returns the answer's JSON; an error becomes a `CommandError`."""
+    if odd := {"", ".", ".."}.intersection(path):  # a URL would lose it, and name another route
+        raise CommandError(f"`{odd.pop()}` is not a name")
     try:
         url = "/".join(quote(segment, safe="") for segment in path)
         options = {"params": {name: value for name, value in (query or {}).items() if value is not None}, "json": body}
@@ -50,6 +52,8 @@ def call_admin(
 
 async def _over_http(arguments: argparse.Namespace, method: str, url: str, options: dict[str, Any]) -> httpx.Response:
     address, _, fragment = arguments.url.partition("#")  # a link to the console may carry its token there
+    if (httpx.URL(address).port or 0) >= 2**16:
+        raise httpx.InvalidURL("the port must be below 65536")
     if not (token := parse_qs(fragment).get("token", [os.environ.get(TOKEN_VARIABLE, "")])[0].strip()):
         config = config_from(arguments)
         if config.admin_token is None and not (config.data_dir / "admin_token").exists():

@@ -4,6 +4,8 @@ import argparse
 import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
+from typing import cast
 
 from budgets.storage.errors import StateFormatError, StateUnavailable
 from gateway import __version__
@@ -33,6 +35,7 @@ def main(argv: list[str] | None = None) -> int:
             module = import_module(f"gateway.cli.{name}")
             module.add_arguments(command)
     arguments = parser.parse_args(words)
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         status: int = module.run(arguments)
         sys.stdout.flush()

@@ -71,7 +71,10 @@ def _word(value: Any) -> Any:
 
 def beside_the_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
+    try:
+        return (folder / path.expanduser()).absolute()
+    except RuntimeError:
+        raise ValueError(f"`{path.parts[0]}` names no home directory") from None
 
 
 def model_source(source: str, info: ValidationInfo) -> str:

@@ -106,3 +106,12 @@ def test_a_key_reads_its_own_budget_and_no_other(shared_gateway, caller):
 def test_a_mistaken_change_is_refused_with_its_cause(shared_gateway, path, body, status, said):
     response = shared_gateway(CONFIG).admin("POST", f"/admin/{path}", json=body)
     assert (response.status_code, said in response.json()["detail"]) == (status, True)
+
+
+def test_a_user_whom_the_ledger_does_not_count_is_not_said_to_have_spent_nothing(gateway, caller):
+    served = gateway({**CONFIG, "policies": {}})
+    caller(served, "a", user="ann").ask("Hi")
+
+    answer = served.admin("GET", "/admin/budgets/user/ann?key=a")
+
+    assert answer.status_code == 404 and "under a `user` limit" in answer.json()["detail"]

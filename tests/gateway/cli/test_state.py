@@ -153,3 +153,17 @@ def test_a_changed_secret_becomes_the_right_one_when_the_warnings_end(gateway, m
         served.restart()
         assert len(warnings) == warnings_so_far
         time.sleep(0.02)
+
+
+def test_an_empty_state_replaces_no_backup(empty, command, tmp_path):
+    (file := tmp_path / "backup").write_bytes(EXPORT)
+    with RedisServer() as redis:
+        empty.write_text(f"state: {redis.url}")
+        assert "no keys and no spend" in command(empty, "export", file, status=1)
+        command(empty, "export", tmp_path / "another")
+    assert file.read_bytes() == EXPORT
+
+
+def test_a_path_in_nobodys_home_is_named(empty, command):
+    empty.write_text("data_dir: ~nobody-of-this-name/data")
+    assert "names no home directory" in command(empty, "export", "-", status=1)

@@ -3,15 +3,20 @@
 import csv
 import io
 import json
+import os
 import sqlite3
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from gateway.admin import reports
 from gateway.cli.main import main
 from gateway.demo.provider import Call, Failure, Reply, Usage
 from gateway.journal import journal
 from gateway.journal.records import unpack
+from tests.support.keys import tidegate
 from tests.support.money import PRICED
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
@@ -228,3 +233,49 @@ def test_the_spec_types_every_answer(gateway):
 
     for path in ("runs", "runs/{run}", "spend", "mutations", "findings", "rollout", "alerts"):
         assert "#/components/schemas/" in json.dumps(paths[f"/{path}"]["get"]["responses"]["200"])
+
+
+@pytest.mark.parametrize(("written", "codes"), [(100, []), (101, ["output_cut"])])
+def test_the_rollout_report_shows_answers_that_enforcing_would_cut(gateway, provider, ask, written, codes):
+    served = gateway(KEYS, policy="{mode: observe, budgets: {request: {max_output_tokens: 100}}}")
+    provider.script(Reply("Long.", usage=Usage(10, written)))
+    ask(served, "one")
+
+    (ann,) = served.admin("GET", "/admin/rollout").json()
+
+    assert [each["code"] for each in ann["would_refuse"]] == codes
+
+
+def test_the_rollout_report_covers_all_that_the_journal_has(gateway, ask, monkeypatch):
+    served = gateway({**KEYS, "journal": {"days": 30}})
+    ask(served, "one")
+    monkeypatch.setattr(reports, "time", SimpleNamespace(time=lambda: time.time() + 12 * 86400))
+
+    assert [len(served.admin("GET", f"/admin/rollout{query}").json()) for query in ("", "?hours=168")] == [1, 0]
+
+
+@pytest.mark.parametrize(("days", "shown"), [(7, 8), (30, 30)])
+def test_spend_begins_where_the_totals_do(gateway, days, shown):
+    spend = gateway({"journal": {"days": days}}).admin("GET", "/admin/spend?hours=720").json()
+
+    assert spend["is_partial"] == (shown < 30)
+    assert len(spend["points"]) == shown + 1
+
+
+def test_the_commands_print_names_that_the_terminal_cannot_encode(gateway, ask):
+    served = gateway(KEYS)
+    ask(served, "one", model="модель")
+    served.stop()
+    options = {"env": os.environ | {"PYTHONIOENCODING": "ascii"}, "encoding": "utf-8"}
+
+    assert "модель" in tidegate("runs", "--csv", "--config", served.config_path, **options).stdout
+    assert r"\u043c\u043e" in tidegate("explain", "one", "--config", served.config_path, **options).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["explain", "."], "`.` is not a name"), (["runs", "--url", "http://127.0.0.1:99999#token=t"], "port must be")],
+)
+def test_a_slip_in_a_command_is_named(capsys, words, cause):
+    assert main(words) == 1
+    assert cause in capsys.readouterr().err
