@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from itertools import product
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from budgets.rates import Price, Rates
@@ -68,23 +68,31 @@ def price_table() -> "dict[str, Provider]":
     return {provider.id: provider for provider in providers}
 
 
+@lru_cache(_CACHED_MODELS)
+def is_sold_by(seller: Seller, model: str) -> bool:
+    """Whether the bundled table has the model for that host, or for the maker of its API."""
+    providers = list(price_table().values())
+    return any(each.find_model(model.lower(), all_providers=providers) for each in _own_lists(seller))
+
+
 def _listed(seller: Seller, model: str) -> "ModelInfo | None":
     providers = list(price_table().values())
     for name in dict.fromkeys((model, model.rpartition("/")[2])):
-        for provider in _price_lists(seller, name):
+        for provider in chain(_own_lists(seller), _makers_lists(name)):
             found = provider.find_model(name, all_providers=providers)
             if found and _has_price(found):
                 return found
     return None
 
 
-def _price_lists(seller: Seller, model: str) -> "Iterator[Provider]":
+def _own_lists(seller: Seller) -> "Iterator[Provider]":
     table = price_table()
     yield from (provider for provider in table.values() if re.match(provider.api_pattern, seller.base_url))
     yield table[_TABLE_IDS[seller.api]]
-    yield from (
-        provider for provider in table.values() if provider.model_match and provider.model_match.is_match(model)
-    )
+
+
+def _makers_lists(model: str) -> "Iterator[Provider]":
+    return (each for each in price_table().values() if each.model_match and each.model_match.is_match(model))
 
 
 def _has_price(model: "ModelInfo") -> bool:

@@ -1,10 +1,11 @@
 """The ledger's life in a gateway, and what happens when a run reaches a limit."""
 
+import math
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, NamedTuple
 
 from budgets.ledger import Account, Ledger, SqliteLedger, run_account
-from budgets.ledger.accounts import STOP_REASONS
+from budgets.ledger.accounts import STOP_REASONS, elapsed
 from budgets.prices import PriceBook, Seller, price_table
 from budgets.rates import Price
 from budgets.storage.errors import StateUnavailable
@@ -67,6 +68,15 @@ class Accounting:
     async def run_spend(self, exchange: Exchange) -> int:
         """In nano-dollars; zero while the store is down."""
         return (await self._run_account(exchange)).get("usd", 0)
+
+    async def has_steps_left(self, exchange: Exchange) -> bool:
+        """A stage's own call is no step, so the ledger would admit one before each step that it refuses."""
+        budget = exchange.policy.budgets.run
+        if budget.max_iterations is None and budget.max_seconds is None:
+            return True
+        run = await self._run_account(exchange)
+        in_time = elapsed(run, self.ledger.now().ms) <= (budget.max_seconds or math.inf) * 1000
+        return in_time and run.get("calls", 0) < (budget.max_iterations or math.inf)
 
     async def refuse_if_stopped(self, exchange: Exchange) -> None:
         """For an admin's stop that came after the step was admitted."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, HttpUrl, SecretStr, StringConstraints, model_validator
 
 from gateway.config.globs import ToolGlobs
+from gateway.config.routes import check_allowed
 from gateway.config.section import Problem, Section, Word, nearest
 from policies.context.trimming import MIN_TOKENS
 
@@ -78,3 +79,4 @@ def check_context(config: "Config") -> None:
                 raise Problem("must be `provider/model`", *place)
             if provider not in config.providers:
                 raise Problem(f"unknown provider `{provider}`; {nearest(provider, config.providers)}", *place)
+            check_allowed(policy, window.summary_model, *place)

@@ -77,6 +77,7 @@ def check_routes(config: "Config") -> None:
         place = ("policies", name)
         if policy.classifier is not None:
             _check_target(config, policy.classifier, (*place, "classifier"), fixed_model=True)
+            check_allowed(policy, policy.classifier, *place, "classifier")
         if policy is not default and policy.routes == default.routes:
             continue  # A narrower list of models may well leave inherited rules idle.
         for index, rule in enumerate(policy.routes):
@@ -85,6 +86,13 @@ def check_routes(config: "Config") -> None:
                 raise Problem(f"`{rule.name}` already names another rule", *place, "routes", index, "name")
         for index, reason in never_matching([Matcher(rule.model, rule.when) for rule in policy.routes]):
             raise Problem(f"this rule can never match: {reason}", *place, "routes", index)
+
+
+def check_allowed(policy: RoutingPolicy, helper: str, *place: str) -> None:
+    """For a model that the gateway itself shows the user's text to."""
+    if not Target.parse(helper).allowed_by(policy.models):
+        advice = f"add it there, or set `{place[-1]}: null` in that policy"
+        raise Problem(f"the `models` of the policy `{place[1]}` do not allow `{helper}`; {advice}", *place)
 
 
 def _check_rule(config: "Config", policy: RoutingPolicy, rule: Rule, place: tuple[str | int, ...]) -> None:

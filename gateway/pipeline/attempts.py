@@ -65,7 +65,7 @@ class Attempts:
 
     def _wait_to_retry(self, failed: Attempt) -> float | None:
         provider = failed.target.provider
-        if self._retries >= provider.retries or self._exchange.observing or not may_pass(failed):
+        if self._retries >= provider.retries or not may_pass(failed):
             return None
         asked = retry_after(failed)
         if asked is None and self._untried and self._health.is_resting(failed.target):

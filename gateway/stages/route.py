@@ -37,7 +37,8 @@ class Route(Stage):
         try:
             await Decision(self.services, self._routers[policy], exchange).make()
         except Refusal as refusal:
-            if refusal.code != "not_permitted":
+            is_served = exchange.dialect.name in self.config.default_providers
+            if refusal.code != "not_permitted" and not (refusal.code == "unsupported_route" and is_served):
                 raise
             exchange.refuse(refusal)
             exchange.targets = [first_target(self.config, exchange.dialect, exchange.request.model)]

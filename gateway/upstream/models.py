@@ -9,7 +9,8 @@ from gateway.dialects.document import Document, dig
 from gateway.dialects.segments import objects, string
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
-from gateway.upstream.routing.router import Router
+from gateway.upstream.routing.facts import of_a_count
+from gateway.upstream.routing.router import Choice, Router
 from gateway.upstream.target import Target
 
 _MODEL_IN_PATH = re.compile(r"(?<=/models/)[^/]+(?=:countTokens$)")
@@ -56,10 +57,9 @@ def counting_request(exchange: Exchange, target: Target, path: str, body: bytes)
     if not model:
         return target, path, body
     router = Router(exchange.config, exchange.policy)
-    candidates = router.candidates(model, dialect)
-    # A count has no run and no task to judge, so the rule that needs neither comes first.
-    choice = next((each for each in candidates if each.when is None), None)
-    choice = choice or next((each for each in candidates if each.is_alias), router.unrouted)
+    choice = _rule_for_a_count(router, exchange, model)
+    if exchange.observing and not router.is_needed(choice, model, dialect):
+        return target, path, body
     counter = next(
         (each for each in router.targets(choice, model, dialect) if dialect.name in each.provider.spoken), None
     )
@@ -70,6 +70,15 @@ def counting_request(exchange: Exchange, target: Target, path: str, body: bytes)
     elif counter.model != model:
         document.set(("model",), counter.model)
     return counter, path, document.to_bytes()
+
+
+def _rule_for_a_count(router: Router, exchange: Exchange, model: str) -> Choice:
+    """A count has no run and no task to judge. A rule that needs them is a last resort, for a name that it defines."""
+    facts = of_a_count(model, exchange.dialect, exchange.inbound.headers, exchange.caller)
+    candidates = router.candidates(model, exchange.dialect)
+    open_ones = [each for each in candidates if each.when and not each.when.reads <= facts.keys()]
+    choice = router.winner([each for each in candidates if each not in open_ones], facts, [])
+    return next((each for each in open_ones if each.is_alias), choice) if choice is router.unrouted else choice
 
 
 def _restricts(exchange: Exchange) -> bool:

@@ -52,14 +52,17 @@ class Decision:
             # No other provider has the history that the request refers to.
             home = last.target.partition("/")[0] if (last := recall(exchange)) else targets[0].name
             targets = [target for target in targets if target.name == home] or targets[:1]
-        level = await self._level(choice, why, targets[0])
+        level = await self._level(choice, why, targets[0]) if exchange.dialect.has_history else None
         complexity = self._facts.known.get(_COMPLEXITY)
         details: dict[str, Any] = {"rule": choice.label, "why": why, "targets": [each.label for each in targets]}
         optional = {"thinking": level, "complexity": complexity, "undecided": self._undecided or None}
         exchange.details["route"] = details | {name: value for name, value in optional.items() if value is not None}
-        if exchange.observing:
-            return self._observe(choice, targets, level)
-        exchange.targets, exchange.scratch["thinking"] = targets, level
+        if exchange.observing and level:
+            exchange.flag("would_set_thinking", level=level)
+        if exchange.observing and choice.rule.to and not self._router.is_needed(choice, self._model, exchange.dialect):
+            exchange.targets = [first_target(exchange.config, exchange.dialect, self._model)]
+            return exchange.flag("would_route", rule=choice.label, to=targets[0].label)
+        exchange.targets, exchange.scratch["thinking"] = targets, None if exchange.observing else level
         exchange.scratch["route"] = Memo(self._model, choice.label, level, complexity)
         if choice is not self._router.unrouted:
             exchange.headers["x-tidegate-route"] = choice.label
@@ -124,7 +127,8 @@ class Decision:
         if names & {"run.usd_spent", "run.usd_left"} and "run.usd_spent" not in known:
             known |= run_money(exchange.policy, to_usd(await self._services.accounting.run_spend(exchange)))
         asks = exchange.policy.classifier if _COMPLEXITY in names and _COMPLEXITY not in known else None
-        if asks and not exchange.observing and (task := self._facts.task):
+        task = self._facts.task if asks and exchange.dialect.has_history and not exchange.observing else ""
+        if asks and task and await self._services.accounting.has_steps_left(exchange):
             rating = await classifier.rate(self._services, exchange, asks, task)
             known[_COMPLEXITY] = self._facts[_COMPLEXITY] if rating is None else rating
 
@@ -167,22 +171,6 @@ class Decision:
         if asked and (asked != mode or asked not in ("auto", level or "keep")):
             exchange.flag("thinking_header_ignored", asked=asked)
         return level
-
-    def _observe(self, choice: Choice, targets: list[Target], level: Level | None) -> None:
-        exchange = self._exchange
-        if level:
-            exchange.flag("would_set_thinking", level=level)
-        if not choice.rule.to:
-            exchange.targets = targets
-            return
-        is_served = exchange.dialect.name in exchange.config.default_providers
-        unrouted = first_target(exchange.config, exchange.dialect, self._model) if is_served else None
-        # A name that only the rule gives a meaning has nowhere else to go.
-        if unrouted is None or (choice.is_alias and self._services.accounting.price(unrouted).borrowed_from):
-            exchange.targets = targets
-        else:
-            exchange.targets = [unrouted]
-            exchange.flag("would_route", rule=choice.label, to=targets[0].label)
 
 
 def asked_mode(headers: Mapping[str, str]) -> Mode | None:

@@ -52,6 +52,16 @@ def run_money(policy: Policy, spent: float) -> dict[str, float]:
     return {"run.usd_spent": spent, "run.usd_left": math.inf if limit is None else max(float(limit) - spent, 0)}
 
 
+def of_a_count(model: str, dialect: Dialect, headers: Mapping[str, str], caller: Caller) -> dict[str, Any]:
+    """What a token count has in common with the request that it stands for."""
+    request = {"request.model": model, "request.dialect": dialect.name, "request.headers": _without_secrets(headers)}
+    return request | {"key": _key(caller)}
+
+
+def _without_secrets(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in _SECRET_HEADERS}
+
+
 def _key(caller: Caller) -> dict[str, Any]:
     return {"name": caller.key, "team": caller.team, "user": caller.user} | caller.attributes
 
@@ -71,8 +81,6 @@ _READERS: dict[str, Callable[[Facts], Any]] = {
         facts.request.output_schema, facts.request.max_output_tokens
     ),
     "request.complexity": lambda facts: estimate(facts.task),
-    "request.headers": lambda facts: {
-        name: value for name, value in facts.headers.items() if name not in _SECRET_HEADERS
-    },
+    "request.headers": lambda facts: _without_secrets(facts.headers),
     "key": lambda facts: _key(facts.caller),
 }

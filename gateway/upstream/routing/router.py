@@ -1,9 +1,10 @@
 """One policy's rules, ready to be asked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from budgets.prices import Seller, is_sold_by
 from gateway.config.policy import Policy
 from gateway.config.root import Config
 from gateway.config.routes import Mode, Rule
@@ -46,7 +47,7 @@ class Router:
             each for each in self.choices if fnmatchcase(model, each.rule.model) and self._fits(each, model, dialect)
         ]
 
-    def winner(self, candidates: list[Choice], facts: Facts, undecided: list[str]) -> Choice:
+    def winner(self, candidates: list[Choice], facts: Mapping[str, Any], undecided: list[str]) -> Choice:
         """A condition with no answer, as for a header that is not there, does not hold; it joins `undecided`."""
         for choice in candidates:
             try:
@@ -77,6 +78,15 @@ class Router:
             "even by translation. Use another model or API.",
         )
 
+    def is_needed(self, choice: Choice, model: str, dialect: Dialect) -> bool:
+        """Whether a rule holds under `mode: observe` too: it defines the model's name, or says who has the model."""
+        if not choice.rule.to or dialect.name not in self._config.default_providers:
+            return bool(choice.rule.to)
+        unrouted, first = first_target(self._config, dialect, model), names.members(choice.rule.to)[0]
+        if is_sold_by(Seller(unrouted.provider.api, unrouted.name, unrouted.provider.base_url), model):
+            return False
+        return choice.is_alias or names.Target.parse(first, model).model == model
+
     def allows(self, target: Target) -> bool:
         return names.Target(target.name, target.model).allowed_by(self._policy.models)
 
@@ -103,7 +113,7 @@ class Router:
     def _fits(self, choice: Choice, model: str, dialect: Dialect) -> bool:
         rule = choice.rule
         if not rule.to or (dialect.has_history and self._policy.models is None):
-            return True
+            return dialect.has_history  # embeddings have no thinking to set
         targets = [names.Target.parse(text, model) for text in names.members(rule.to)]
         # A catch-all that names chat models is not meant for embeddings.
         if not dialect.has_history and rule.model == "*" and any(each.model != model for each in targets):

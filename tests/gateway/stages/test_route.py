@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from gateway.config.loader import ConfigError, load_config
 from gateway.demo.provider import Call, Failure, Reply, Usage
 from tests.support.gateways import providers_at
 from tests.support.routing import answered_by, deployment
@@ -270,3 +271,78 @@ def test_a_request_that_is_refused_for_its_rate_asks_no_classifier(gateway, prov
     provider.always("1")
     assert [one_agent(gw, model="auto").ask(EASY).status for _ in range(4)] == [200, 200, 429, 429]
     assert [each.model for each in provider.requests] == ["judge", "small"] * 2
+
+
+@pytest.fixture
+def with_local(gateway, provider):
+    providers = providers_at(provider.url, retries=1) | {"local": deployment(provider)}
+    return lambda **policy: gateway({"providers": providers, "prices": {"*": PRICES["small"]}}, policy=policy)
+
+
+def test_observing_follows_only_the_rules_that_a_request_needs(with_local, one_agent):
+    routes = [{"model": "fast", "to": "openai/small"}, {"model": "gpt-5-mini", "to": "openai/large"}, {"to": "local/*"}]
+    gw = with_local(mode="observe", routes=routes)
+    expected = {
+        "fast": "openai/small",
+        "qwen3-32b": "local/qwen3-32b",
+        "deepseek-chat": "local/deepseek-chat",
+        "gpt-5": "openai/gpt-5",
+        "gpt-5-mini": "openai/gpt-5-mini",
+    }
+    assert {model: answered_by(one_agent(gw, model=model).ask("Hi")) for model in expected} == expected
+
+
+def test_an_observed_run_on_an_alias_keeps_its_target(with_local, provider, one_agent):
+    routes = [{"model": "auto", "when": "run.step == 1", "to": "openai/small"}, {"model": "auto", "to": "local/large"}]
+    provider.always(calls_for(3))
+    steps = one_agent(with_local(mode="observe", routes=routes), model="auto", tools=["look"]).run("Go")
+    assert {(answered_by(step), step.headers["x-tidegate-route"]) for step in steps} == {("openai/small", "routes[0]")}
+
+
+def test_observing_keeps_a_providers_retries(with_local, provider, one_agent):
+    provider.script(Failure(503), "Hello.")
+    assert one_agent(with_local(mode="observe")).ask("Hi").text == "Hello."
+
+
+@pytest.mark.parametrize(
+    "policy", [{"routes": [{"to": "anthropic/large"}]}, {"routes": [{"to": "local/small"}], "models": ["small"]}]
+)
+def test_observing_neither_refuses_nor_rewrites_a_call_or_its_count(with_local, provider, policy):
+    gw, body = with_local(mode="observe", **policy), {"model": "gpt-5", "input": "Hi"}
+    for path in ("/v1/responses", "/v1/responses/input_tokens"):
+        assert (gw.post(path, json=body).status_code, provider.last.json) == (200, body)
+
+
+@pytest.mark.parametrize(("region", "model"), [("eu", "large"), ("us", "claude-haiku-4-5")])
+def test_a_count_follows_a_condition_that_it_can_decide(with_local, provider, one_agent, region, model):
+    routes = [
+        {"model": "claude-*", "when": "request.complexity < 0.9 && run.step > 3", "to": "anthropic/small"},
+        {"model": "claude-*", "when": "request.headers['x-region'] == 'eu'", "to": "anthropic/large"},
+    ]
+    messages = one_agent(with_local(routes=routes), dialect="messages", sdk=True).client.messages
+    hi = [{"role": "user", "content": "Hi"}]
+    messages.count_tokens(model="claude-haiku-4-5", messages=hi, extra_headers={"x-region": region})
+    assert provider.last.model == model
+
+
+def test_a_run_with_no_step_left_pays_for_no_classifier(with_local, provider, one_agent):
+    gw = with_local(routes=BY_COMPLEXITY, classifier="local/small", budgets={"run": {"max_iterations": 1}})
+    steps = [one_agent(gw, model="auto", headers={"x-tidegate-run": "one"}).ask(f"Task {n}") for n in range(3)]
+    assert ([step.status for step in steps], len(provider.requests)) == ([200, 402, 402], 2)
+
+
+@pytest.mark.parametrize("rule", [{"thinking": "high"}, {"model": "text-*", "to": "local/*"}])
+def test_embeddings_are_shown_to_no_classifier(with_local, provider, rule):
+    gw = with_local(classifier="local/small", thinking="auto", routes=[{"when": "request.complexity > 0.5", **rule}])
+    assert gw.post("/v1/embeddings", json={"model": "text-embedding-3-small", "input": HARD}).status_code == 200
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("helper", ["classifier: {}", "context: {{window: {{max_tokens: 9000, summary_model: {}}}}}"])
+def test_a_helper_model_must_be_among_the_policys_models(tmp_path, helper):
+    path, inherited = tmp_path / "tidegate.yaml", f"policies:\n  default: {{{helper.format('openai/small')}}}\n"
+    path.write_text(inherited + "  private: {models: [anthropic/*]}")
+    with pytest.raises(ConfigError, match="`private` do not allow `openai/small`"):
+        load_config(path)
+    path.write_text(inherited + f"  private: {{models: [anthropic/*], {helper.format('null')}}}")
+    load_config(path)
