@@ -22,6 +22,7 @@ class Part:
         "cleared",
         "closed",
         "free_form",
+        "is_held",
         "kind",
         "length",
         "name",
@@ -43,6 +44,8 @@ class Part:
         self.restore_upstream = False
         """When the client echoes the edited text, the provider gets its own text back."""
         self.closed = False
+        self.is_held = False
+        """A watcher keeps it back although it is closed."""
         self.length = 0
         self.cleared = 0
         """The offset up to which every watcher has let the text go."""

@@ -126,6 +126,12 @@ class RequestView(ABC):
         return ""
 
     @property
+    def prefill(self) -> list[Text]:
+        """The start of the answer, if the client wrote one."""
+        last = [message for message in self.messages[-1:] if message.role == "assistant" and not self.is_paused]
+        return [text for message in last for text in message.texts]
+
+    @property
     def is_paused(self) -> bool:
         """The history ends in a turn that the provider broke off while its own tools ran. That is no prefill."""
         return any(message.content.hosted_call for message in self.messages[-1:])

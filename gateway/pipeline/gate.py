@@ -58,10 +58,12 @@ class Gate:
         for each in self._readers:
             self._exchange.stage, start = each.name, perf_counter()
             each.watcher.close(part)
-            self.holds_all |= each.watcher.holds_all and self._enforcing
             each.seconds += perf_counter() - start
 
     async def finish(self) -> None:
+        for each in self._readers:
+            self._exchange.stage = each.name
+            each.watcher.last_edits()
         for each in self._watchers:
             self._exchange.stage, start = each.name, perf_counter()
             try:
@@ -102,6 +104,8 @@ class Gate:
     def _is_cleared(self, frame: Frame) -> bool:
         for part, offset, text, _, _, _ in frame.slots:
             if part.cleared < offset + len(text) or (self.holds_calls and part.kind == "call"):
+                return False
+            if part.is_held and self._enforcing:
                 return False
             if offset == PREVIEW and not part.closed and self._holds_previews:
                 return False

@@ -28,7 +28,7 @@ class Watcher:
     holds_calls = False
     """Nothing from the first tool call on reaches the client before `finish`."""
     holds_all = False
-    """Nothing at all does, and `reply.documents` is kept. Set in `close`, it holds the rest and keeps no documents."""
+    """Nothing at all does, and `reply.documents` is kept."""
 
     def feed(self, part: Part, text: str) -> int:
         """Takes what was just added to `part`. Returns the offset up to which the part may go to the client."""
@@ -36,6 +36,9 @@ class Watcher:
 
     def close(self, part: Part) -> None:
         """The part is whole. Unless it is held, this is the last moment to edit it."""
+
+    def last_edits(self) -> None:
+        """The reply is whole. Edits to held parts that every watcher's `finish` must see."""
 
     async def finish(self) -> None:
         """The reply is whole and billed. May wait, edit what is held, refuse or raise `AskAgain`."""

@@ -26,7 +26,7 @@ MAX_FOLLOWED = 64
 MAX_SOUGHT = 256
 """How many of a history's values are looked for in a reply of which there is no record."""
 
-_VALUE, _CLEAN = "pii ", "clean "
+_VALUE, _CLEAN, _SECRET = "pii ", "clean ", "PII_SECRET_"
 _SHORTEST_FOLLOWED = 8
 
 
@@ -77,8 +77,9 @@ class Masking(Values):
         """A reply that broke off left no record, and no label need give away the values that were put back into it."""
         request, edits = self._exchange.request, self._exchange.edits
         texts = (text.value for _, text in reversed(list(_texts(request.system + request.messages))))
-        latest = list(dict.fromkeys(each for text in texts for each in PLACEHOLDER.findall(text)))[:MAX_SOUGHT]
-        known = {each: value for each in latest if (value := edits.recall(_VALUE + each))}
+        latest = list(dict.fromkeys(each for text in texts for each in PLACEHOLDER.findall(text)[::-1]))[:MAX_SOUGHT]
+        values = {each: edits.recall(_VALUE + each) for each in latest}
+        known = {each: value for each, value in values.items() if value and not _is_a_word(each, value)}
         for segment, text in replies:
             if spans := with_known(text.value, [], known):
                 edits.replace(segment, text, self._masker.mask(text.value, spans, {}, text.encoded))
@@ -95,8 +96,8 @@ class Masking(Values):
             counts[span.type] = counts.get(span.type, 0) + 1
         masked = text if exchange.observing else self._masker.mask(text, spans, values, in_json)
         for placeholder, value in values.items():
-            is_no_word = len(value) >= _SHORTEST_FOLLOWED and not value.isalpha()  # a password may be `postgres`
-            if placeholder.startswith("PII_SECRET_") and is_no_word and len(self.followed) < 2 * MAX_FOLLOWED:
+            is_followed = placeholder.startswith(_SECRET) and not _is_a_word(placeholder, value)
+            if is_followed and len(self.followed) < 2 * MAX_FOLLOWED:
                 self.followed[placeholder] = value
         return masked, values
 
@@ -170,7 +171,8 @@ class Unmasker(Watcher):
         if part.kind not in ("text", "call"):
             return part.length
         if (restorer := self._restorers.get(part)) is None:
-            restorer = self._restorers[part] = Restorer(self._values.restore, is_json(self._exchange, part))
+            prefill = "".join(each.value for each in self._exchange.request.prefill) if part.kind == "text" else ""
+            restorer = self._restorers[part] = Restorer(self._values.restore, is_json(self._exchange, part), prefill)
         for start, end, value in restorer.feed(text):
             part.replace(start, end, value)
             part.restore_upstream = True
@@ -202,6 +204,11 @@ def _texts(segments: list[Segment]) -> Iterable[tuple[Segment, Text]]:
         for text in (*segment.texts, *(call.input for call in segment.calls)):
             if text.value:
                 yield segment, text
+
+
+def _is_a_word(placeholder: str, value: str) -> bool:
+    """A password may be `postgres`, and to mask that everywhere would garble the text and give it away."""
+    return placeholder.startswith(_SECRET) and (len(value) < _SHORTEST_FOLLOWED or value.isalpha())
 
 
 def _not_yet_clean(exchange: Exchange) -> Iterable[tuple[Segment, Text]]:

@@ -10,7 +10,8 @@ from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage, Watcher
 from gateway.stages.corrections import ask_again, final_choices
-from policies.output.contracts import check_answer, is_unfinished_json, repeated_length, strip_fence
+from gateway.stages.tool_results import as_sent
+from policies.output.contracts import check_answer, is_unfinished_json, repeated_length, repeats, strip_fence
 from policies.pii.masking import PLACEHOLDER
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
@@ -54,7 +55,7 @@ class _Contract(Watcher):
     def __init__(self, exchange: Exchange, attempt: Attempt, schemas: list[Schema]) -> None:
         self._exchange, self._attempt, self._schemas = exchange, attempt, schemas
         self._settings = exchange.policy.output
-        self._prefill = _prefill(exchange.request)
+        self._shown_prefill, self._prefill = _prefill(exchange.request)
         self._is_bare: dict[Part, bool] = {}
         self._wrapped: dict[Part, _Wrapped] = {}
         self.holds_all = self._settings.retries > 0
@@ -62,44 +63,58 @@ class _Contract(Watcher):
     def feed(self, part: Part, text: str) -> int:
         """JSON streams on. Any other text is held, since a fence can be taken off only when it is whole."""
         if part.kind != "text":
+            self._release_before(part)
             return part.length
-        if part not in self._is_bare and (opening := text.lstrip()):
-            self._is_bare[part] = opening[0] in "{[" and not self._prefill.lstrip().startswith(opening[0])
+        if (
+            part not in self._is_bare
+            and text.strip()
+            and (again := repeats(self._shown_prefill, part.text)) is not None
+        ):
+            self._is_bare[part] = part.text.lstrip()[0] in "{[" and not again
         return part.length if self._is_bare.get(part) else 0
 
     def close(self, part: Part) -> None:
+        self._release_before(part)
         if self._is_bare.get(part) is not False:
             return
         start, end = strip_fence(part.text)
+        if check_answer(answer := part.text[start:end]):
+            return
         # A model that is asked again, or one of another API, writes the answer from its start.
-        repeated = repeated_length(self._prefill, part.text[start:end])
-        if (repeated or end - start < part.length) and not check_answer(part.text[start:end]):
+        repeated = repeated_length(self._shown_prefill, answer)
+        if repeated or end - start < part.length:
             self._wrapped[part] = _Wrapped(start + repeated, end, "prefill_repeated" if repeated else "fence_stripped")
-            self.holds_all = True  # A call may yet follow, and then this text is no answer.
+            part.is_held = all(call.choice != part.choice for call in self._attempt.reply.calls)
+
+    def last_edits(self) -> None:
+        for choice in final_choices(self._attempt.reply) if self._wrapped else ():
+            for part in filter(self._wrapped.__contains__, self._answer_of(choice)):
+                start, end, flag = self._wrapped[part]
+                self._exchange.flag(flag)
+                part.replacements = [edit for edit in part.replacements if edit[1] > start and edit[0] < end]
+                for around in ((0, start), (end, part.length)):
+                    part.replace(*around, "")
 
     async def finish(self) -> None:
         exchange, reply = self._exchange, self._attempt.reply
         declined = reply.finish_reason.lower() in _DECLINED or any(part.kind == "refusal" for part in reply.parts)
         if not (choices := final_choices(reply)) or (declined and not reply.text):
             return
-        answers = list(map(self._unwrapped_answer, choices))
-        if not (problems := next(filter(None, map(self._problems, answers)), None)):
+        if not (problems := next(filter(None, map(self._problems, map(self._answer_of, choices))), None)):
             return
         exchange.flag("output_invalid", problems=len(problems))
         if self._settings.effective_action == "block":
             self._refuse("; ".join(problems))
 
-    def _unwrapped_answer(self, choice: int) -> list[Part]:
+    def _release_before(self, part: Part) -> None:
+        """A text beside a call is no answer."""
+        for text in self._wrapped if part.kind == "call" else ():
+            text.is_held &= text.choice != part.choice
+
+    def _answer_of(self, choice: int) -> list[Part]:
         reply = self._attempt.reply
         parts = [part for part in reply.parts if part.kind == "text" and part.choice == choice]
-        parts = parts[-1:] if reply.used_hosted_tools or reply.has_commentary else parts  # It talks while it works.
-        for part in filter(self._wrapped.__contains__, parts):
-            start, end, flag = self._wrapped[part]
-            self._exchange.flag(flag)
-            part.replacements = [edit for edit in part.replacements if edit[1] > start and edit[0] < end]
-            for around in ((0, start), (end, part.length)):
-                part.replace(*around, "")
-        return parts
+        return parts[-1:] if reply.used_hosted_tools or reply.has_commentary else parts  # It talks while it works.
 
     def _problems(self, parts: list[Part]) -> list[str]:
         """Found values are redacted, so either side of those edits may be the valid one."""
@@ -132,8 +147,9 @@ class _Contract(Watcher):
         exchange.refuse(Refusal("output_invalid", f"The answer breaks its contract{corrections}: {problems}. {advice}"))
 
 
-def _prefill(request: RequestView) -> str:
-    """JSON that the client began. Frameworks also end a history with a whole answer, which is none."""
-    last = [message for message in request.messages[-1:] if message.role == "assistant" and not request.is_paused]
-    text = "".join(text.value for message in last for text in message.texts)
-    return text if is_unfinished_json(text) else ""
+def _prefill(request: RequestView) -> tuple[str, str]:
+    """JSON that the client began, as the model sees it and as it was sent. A whole answer ending a history is none."""
+    shown = "".join(text.value for text in request.prefill)
+    if not is_unfinished_json(shown):
+        return "", ""
+    return shown, "".join(as_sent(request, text) for text in request.prefill)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 import jiter
 
@@ -28,14 +29,21 @@ def is_unfinished_json(text: str) -> bool:
     return False
 
 
+def repeats(opening: str, text: str) -> bool | None:
+    """Whether the text begins with the opening, whatever the spacing. None while it is too short to tell."""
+    opening, text = "".join(opening.split()), "".join(text.split())
+    return None if len(text) < len(opening) and opening.startswith(text) else bool(opening) and text.startswith(opening)
+
+
 def repeated_length(opening: str, answer: str) -> int:
-    """How much of the answer repeats all of the opening, whatever the spacing. Zero if it begins otherwise."""
-    end, written = 0, _NOT_A_SPACE.finditer(answer)
-    for character in _NOT_A_SPACE.finditer(opening):
-        if (found := next(written, None)) is None or found[0] != character[0]:
-            return 0
-        end = found.end()
-    return end
+    """How much of a valid answer the opening can stand for, with no change to its value."""
+    if not repeats(opening, answer):
+        return 0
+    last = next(islice(_NOT_A_SPACE.finditer(answer), len("".join(opening.split())) - 1, None)).end()
+    for end in (last, last + len(opening) - len(opening.rstrip())):  # inside a string, a space counts
+        if not check_answer(joined := opening + answer[end:]) and read_json(joined) == read_json(answer):
+            return end
+    return 0
 
 
 def strip_fence(text: str) -> tuple[int, int]:

@@ -12,24 +12,29 @@ from policies.pii.spans import Span
 # A plain identifier comes through Markdown, URLs and JSON as it is, where brackets get dropped or escaped.
 PLACEHOLDER = re.compile(r"PII_[A-Z][A-Z0-9_]{0,39}?_[0-9a-f]{12}")
 _BEGINNING = re.compile(r"P(?:I(?:I(?:_[A-Z0-9_]{0,41}[0-9a-f]{0,11})?)?)?\Z")
-_OPENS_AS_JSON = re.compile(r'\s*+(?:```json\s*+)?(?:[\[{]\s*+)++"')
-_LONGEST, _OPENING = 57, 64
+_LONGEST = 57
 _LEAST_KNOWN = 4
 
 
 def with_known(text: str, spans: list[Span], known: Mapping[str, str]) -> list[Span]:
     """Drops spans that are masked already, and adds the places of known values, given by their placeholders."""
     found = [span for span in spans if not PLACEHOLDER.fullmatch(span.value)]
+    has_escapes = "\\" in text
     for placeholder, value in known.items():
-        if len(value) >= _LEAST_KNOWN and value in text:
-            kind = placeholder.removeprefix("PII_").rpartition("_")[0]
-            places = re.finditer(rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(value)}(?!\w)", text)
-            found += [Span(*place.span(), kind, value) for place in places]
+        for written in {value, _escaped(value)} if has_escapes else (value,):
+            if len(value) >= _LEAST_KNOWN and written in text:
+                kind = placeholder.removeprefix("PII_").rpartition("_")[0]
+                places = re.finditer(rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(written)}(?!\w)", text)
+                found += [Span(*place.span(), kind, value) for place in places]
     apart: list[Span] = []
     for span in sorted(found, key=lambda span: (span.start, -span.end)):
         if not apart or span.start >= apart[-1].end:
             apart.append(span)
     return apart
+
+
+def _escaped(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False)[1:-1]
 
 
 class Masker:
@@ -57,30 +62,30 @@ class Masker:
 class Restorer:
     """Finds placeholders in a text that arrives in pieces."""
 
-    __slots__ = ("_held", "_is_json", "_opening", "_value_of", "settled")
+    __slots__ = ("_held", "_place", "_start", "_value_of", "settled")
 
-    def __init__(self, value_of: Callable[[str], str | None], is_json: bool) -> None:
+    def __init__(self, value_of: Callable[[str], str | None], is_json: bool, prefill: str = "") -> None:
         self.settled = 0
         """No placeholder that is still to come starts before this offset."""
         self._value_of = value_of
-        self._is_json = is_json
-        self._held = self._opening = ""
+        self._place, self._start = JsonPlace(is_json), len(prefill)
+        self._place.append(prefill)
+        self._held = ""
 
     def feed(self, piece: str) -> list[tuple[int, int, str]]:
         """The start, end and value of each placeholder that is now whole."""
         text, offset = self._held + piece, self.settled
         edits, position = [], 0
-        if len(self._opening) < _OPENING:  # a prompt alone may have asked for JSON
-            self._opening += piece[: _OPENING - len(self._opening)]
-            self._is_json = self._is_json or bool(_OPENS_AS_JSON.match(self._opening))
+        self._place.append(piece)
         if "P" not in text:
             self.settled += len(text)
             return []
         for found in PLACEHOLDER.finditer(text):
             position = found.end()
             if (value := self._value_of(found[0])) is not None:
-                written = json.dumps(value, ensure_ascii=False)[1:-1] if self._is_json else value
-                edits.append((offset + found.start(), offset + position, written))
+                start = offset + found.start()
+                in_json = self._place.in_json_string(self._start + start)
+                edits.append((start, offset + position, _escaped(value) if in_json else value))
         beginning = _BEGINNING.search(text, max(position, len(text) - _LONGEST))
         self._held = beginning[0] if beginning else ""
         self.settled += len(text) - len(self._held)

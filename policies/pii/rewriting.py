@@ -8,6 +8,7 @@ from policies.pii.spans import Span
 _TOKEN = re.compile(r'\\[^\n]|["\n\[\]{}]')
 _NUMBER_PART = re.compile(r"[0-9.eE+-]+")
 _NESTED_KEY = re.compile(r'(\\+)": ?\Z')
+_BEFORE_A_STRING = re.compile(r'(?:\A|[\[{,]|"\s*:)\s*\Z')
 _DIGIT = re.compile("[0-9]")
 _CONTEXT = 80
 
@@ -30,14 +31,24 @@ class Labels:
 class JsonPlace:
     """Follows a growing text far enough to tell a bare JSON number from digits in a string or in prose."""
 
-    __slots__ = ("_depth", "_dropped", "_in_string", "_is_json", "_offset", "_pieces", "_text", "append")
+    __slots__ = (
+        "_before_quote",
+        "_depth",
+        "_dropped",
+        "_in_string",
+        "_is_json",
+        "_offset",
+        "_pieces",
+        "_text",
+        "append",
+    )
 
     def __init__(self, is_json: bool = False) -> None:
         self._pieces: list[str] = []
         self.append = self._pieces.append
         """Takes the next piece. Nothing is read until a value needs it."""
         self._is_json = is_json
-        self._text = ""
+        self._text = self._before_quote = ""
         self._offset = self._dropped = self._depth = 0
         self._in_string = False
 
@@ -57,18 +68,29 @@ class JsonPlace:
             return _DIGIT.sub("9", span.value)  # part of a longer number
         return f'"{new}"' if before.rstrip()[-1:] in ":[," else new
 
+    def in_json_string(self, end: int) -> bool:
+        """Unlike a quotation in prose or in a shell's command."""
+        if not self.in_string(end):
+            return False
+        if self._depth:
+            return bool(_BEFORE_A_STRING.search(self._before_quote))
+        return self._is_json and not self._before_quote.strip()
+
     def in_string(self, end: int) -> bool:
         if self._pieces:
             read = max(0, self._offset - self._dropped - _CONTEXT)
             self._text = self._text[read:] + "".join(self._pieces)
             self._dropped += read
             self._pieces.clear()
-        for token in _TOKEN.findall(self._text, self._offset - self._dropped, end - self._dropped):
-            if token == '"':
-                self._in_string = not self._in_string
+        quote = None
+        for found in _TOKEN.finditer(self._text, self._offset - self._dropped, end - self._dropped):
+            if (token := found[0]) == '"':
+                self._in_string, quote = not self._in_string, found.start()
             elif token == "\n":  # no JSON string spans lines, so a stray quote in prose is forgotten here
                 self._in_string = False
             elif not self._in_string and len(token) == 1:
                 self._depth = self._depth + 1 if token in "[{" else max(0, self._depth - 1)
+        if quote is not None:
+            self._before_quote = self._text[max(0, quote - _CONTEXT) : quote]
         self._offset = end
         return self._in_string

@@ -185,7 +185,7 @@ def test_a_password_that_is_a_word_is_masked_only_under_its_label(shared_gateway
 
 @pytest.mark.parametrize(
     ("output", "answer"),
-    [({}, '{{"v": "{}"}}'), ({}, '[ {{\n"v": "{}"}}]'), ({"schema": {"type": "string"}}, '"{}"')],
+    [({}, '{{"v": "{}"}}'), ({}, 'Here:\n```\n[1,\n"is {}"]\n```'), ({"schema": {"type": "string"}}, '"{}"')],
 )
 @pytest.mark.usefixtures("deltas_apart")
 def test_a_restored_value_keeps_json_valid_without_a_schema_in_the_request(
@@ -196,10 +196,40 @@ def test_a_restored_value_keeps_json_valid_without_a_schema_in_the_request(
     assert user.ask(r"My password: Xk9\qT4z!77b").text == answer.format(r"Xk9\\qT4z!77b")
 
 
-def test_a_value_restored_into_prose_is_not_escaped(shared_gateway, provider, one_agent):
-    provider.script(lambda got: f'[Note] It is "{placeholders(got)[0]}".')
-    step = one_agent(shared_gateway(policy=MASK)).ask(r"My password: Xk9\qT4z!77b")
-    assert step.text == r'[Note] It is "Xk9\qT4z!77b".'
+@pytest.mark.parametrize("schema", [None, {"type": "object"}])
+@pytest.mark.parametrize("words", ['[Note] Yes, "@".', '{"a": 1}\nexport PW="@"', '["Guide"](@)', '{ echo "@"; }'])
+def test_a_value_restored_into_prose_is_not_escaped(shared_gateway, provider, one_agent, words, schema):
+    provider.script(lambda got: words.replace("@", placeholders(got)[0]))
+    step = one_agent(shared_gateway(policy=MASK), schema=schema).ask(r"My password: Xk9\qT4z!77b")
+    assert step.text == words.replace("@", r"Xk9\qT4z!77b")
+
+
+def test_a_masked_prefill_and_its_continuation_are_valid_json(shared_gateway, provider, one_agent):
+    provider.script(lambda got: f'"{placeholders(got)[0]}"}}')
+    schema = {"properties": {"to": {"format": "email"}}}
+    user = one_agent(shared_gateway(policy={**MASK, "output": {"action": "block"}}), dialect="messages", schema=schema)
+    prefill = f'{{"to": "{MAIL}", "v":'
+    user.history = [
+        {"role": "user", "content": r"My password: Xk9\qT4z!77b"},
+        {"role": "assistant", "content": prefill},
+    ]
+    assert json.loads(prefill + user.step().text) == {"to": MAIL, "v": r"Xk9\qT4z!77b"}
+
+
+@pytest.mark.parametrize(
+    ("said", "turn", "kept"),
+    [
+        (r"My password: Xk9\qT4z!77b", r'{"v": "Xk9\\qT4z!77b", "w', '{"v": "PII_SECRET_'),
+        ("My password: postgres", "Start the postgres service.", "Start the postgres service."),
+        ("".join(f"passport number X{4829000 + n}\n" for n in range(300)), "Use X4829299.", "Use PII_GOV_ID_"),
+    ],
+    ids=["escaped", "a word", "the latest of many"],
+)
+def test_which_values_are_masked_in_a_turn_with_no_record(shared_gateway, provider, one_agent, said, turn, kept):
+    user = one_agent(shared_gateway(policy=MASK))
+    user.history += [{"role": "user", "content": said}, {"role": "assistant", "content": turn}]
+    user.ask("Go on.")
+    assert provider.last.history[1]["content"].startswith(kept)
 
 
 @pytest.mark.parametrize(("rule", "status"), [({"format": "email"}, 200), ({"pattern": "^PII_"}, 422)])

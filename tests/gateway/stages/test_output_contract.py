@@ -161,6 +161,15 @@ def test_an_answer_that_repeats_its_prefill_continues_it(served, provider, one_a
     assert json.loads('{"score":' + agent.step().text) == {"score": 7}
 
 
+@pytest.mark.parametrize(("answer", "status"), [('{"t": "Hello world"}', 200), ('{"t": "Hel lo world"}', 422)])
+def test_removing_a_repeated_prefill_changes_no_value(served, provider, one_agent, answer, status):
+    provider.script(answer)
+    agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema={"type": "object"})
+    agent.history = [{"role": "user", "content": "Greet."}, {"role": "assistant", "content": '{"t": "Hello '}]
+    step = agent.step()
+    assert (step.status, step.text) == (status, 'world"}' if status == 200 else "")
+
+
 def test_a_continuation_that_begins_like_its_prefill_stays_whole(served, provider, one_agent, stream):
     provider.script("[1], [2]]")
     agent = one_agent(served, dialect="messages", stream=stream, key="sk-for-the-strict", schema={"type": "array"})
@@ -174,3 +183,23 @@ def test_the_words_before_a_call_keep_their_fence_and_are_scrubbed(client, provi
     provider.script(Reply(*cut(words.format("maria.keller@posteo.de", GOOD), 5), Call("delete")))
     step = client("default", tools=["delete"]).ask("Clean up.")
     assert (step.text, len(step.calls)) == (words.format("[REDACTED_EMAIL]", GOOD), 1)
+
+
+def test_words_that_go_with_the_fence_are_no_claim(gateway, provider, one_agent):
+    provider.script(f"I have checked your account, and here is the result:\n```json\n{GOOD}\n```")
+    agent = one_agent(gateway(policy={"tools": {"phantom_claims": "deny"}}), schema=SCHEMA, tools=["look"])
+    assert agent.ask("Rate it.").text == GOOD
+
+
+@pytest.mark.parametrize("stream", [True])
+@pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])  # Gemini's text stays open until the end
+def test_a_fenced_text_goes_on_once_a_call_follows(client, provider):
+    agent, gate = client("default", tools=["delete"]), Gate()
+    provider.script(Reply(f"MARKER\n```json\n{GOOD}\n```", Call("delete", {"all": True}), gate))
+    with ThreadPoolExecutor(1) as pool:
+        step = pool.submit(agent.ask, "Clean up.")
+        try:
+            eventually(lambda: b"MARKER" in agent.received)
+        finally:
+            gate.open()
+    assert step.result().calls
