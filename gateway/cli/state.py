@@ -44,7 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise CommandError(f"{arguments.file} is the gateway's own database or config; export to another file")
         with _output(arguments.file) as output:
             counts = asyncio.run(_export(config, output))
-            if not (counts["keys"] or counts["ledger"]) and arguments.file != "-" and os.path.exists(arguments.file):
+            replaces = arguments.file != "-" and os.path.exists(arguments.file) and os.path.getsize(arguments.file)
+            if replaces and not (counts["keys"] or counts["ledger"]):
                 problem = f"this state has no keys and no spend, so it does not replace {arguments.file}"
                 raise CommandError(f"{problem}; give the gateway's --config, or export to another file")
         print(f"Exported {_summary(counts)}.", file=sys.stderr)

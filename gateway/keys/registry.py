@@ -67,7 +67,10 @@ class Keys:
         by_name = {name: record for name, record in stored.items() if record.source == "virtual"}
         for name in by_name.keys() & config.keys.keys():
             log.warning("a configured key hides the virtual key of the same name", extra={"key": name})
-        by_name |= {name: configured_record(name, key, stored.get(name)) for name, key in config.keys.items()}
+        revoked = {digest: at for each in stored.values() for digest, (_, at) in each.ends_by_digest().items() if at}
+        for name, key in config.keys.items():  # a secret stays revoked under another name
+            record = configured_record(name, key, stored.get(name))
+            by_name[name] = record.model_copy(update={"revoked_at": revoked.get(record.digest)})
         if not (last and last.config is config):
             _warn_of_strays(config, by_name.values())
         by_digest = {

@@ -127,6 +127,15 @@ def test_a_rollback_of_the_config_revives_no_secret(gateway, one_agent, ending):
     assert one_agent(gw, key="from-the-config").ask("Hi").status == 401
 
 
+def test_a_revoked_secret_stays_revoked_under_another_name(gateway, one_agent):
+    gw = gateway(CONFIG)
+    gw.admin("POST", "/admin/keys/fixed/revoke")
+    gw.write_config({"keys": {"renamed": {"secret": "from-the-config"}}})
+    assert "is revoked" in eventually(
+        lambda: "renamed" in (said := one_agent(gw, key="from-the-config").ask("Hi").refusal.message) and said
+    )
+
+
 def test_a_respelled_team_does_not_silently_free_its_virtual_keys(gateway_process):
     limit = {"max_usd_per_day": 1}
     gw = gateway_process({"teams": {"support": limit}})
