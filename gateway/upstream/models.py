@@ -58,11 +58,15 @@ def counting_request(exchange: Exchange, target: Target, path: str, body: bytes)
         return target, path, body
     router = Router(exchange.config, exchange.policy)
     choice = _rule_for_a_count(router, exchange, model)
-    if exchange.observing and not router.is_needed(choice, model, dialect):
+    try:
+        targets = router.targets(choice, model, dialect)
+    except Refusal:
+        if not exchange.observing:
+            raise
+        targets = []
+    if exchange.observing and not (targets := router.needed(choice, model, dialect, targets)):
         return target, path, body
-    counter = next(
-        (each for each in router.targets(choice, model, dialect) if dialect.name in each.provider.spoken), None
-    )
+    counter = next((each for each in targets if dialect.name in each.provider.spoken), None)
     if counter is None:
         raise Refusal("unsupported_route", f"`{model}` is served by translation, and its provider counts no tokens.")
     if in_path:
@@ -78,7 +82,9 @@ def _rule_for_a_count(router: Router, exchange: Exchange, model: str) -> Choice:
     candidates = router.candidates(model, exchange.dialect)
     open_ones = [each for each in candidates if each.when and not each.when.reads <= facts.keys()]
     choice = router.winner([each for each in candidates if each not in open_ones], facts, [])
-    return next((each for each in open_ones if each.is_alias), choice) if choice is router.unrouted else choice
+    if not choice.is_alias and router.is_made_up(model, exchange.dialect):
+        return next((each for each in open_ones if each.is_alias), choice)
+    return choice
 
 
 def _restricts(exchange: Exchange) -> bool:

@@ -59,14 +59,16 @@ class Decision:
         exchange.details["route"] = details | {name: value for name, value in optional.items() if value is not None}
         if exchange.observing and level:
             exchange.flag("would_set_thinking", level=level)
-        if exchange.observing and choice.rule.to and not self._router.is_needed(choice, self._model, exchange.dialect):
+        used = self._router.needed(choice, self._model, exchange.dialect, targets) if exchange.observing else targets
+        if used[:1] != targets[:1]:
+            exchange.flag("would_route", rule=choice.label, to=targets[0].label)
+        if not used:
             exchange.targets = [first_target(exchange.config, exchange.dialect, self._model)]
-            return exchange.flag("would_route", rule=choice.label, to=targets[0].label)
-        exchange.targets, exchange.scratch["thinking"] = targets, None if exchange.observing else level
+            return
+        exchange.targets, exchange.scratch["thinking"] = used, None if exchange.observing else level
         exchange.scratch["route"] = Memo(self._model, choice.label, level, complexity)
         if choice is not self._router.unrouted:
             exchange.headers["x-tidegate-route"] = choice.label
-        return None
 
     def _recall(self) -> Memo | None:
         exchange, previous = self._exchange, self._exchange.identity.previous

@@ -10,6 +10,7 @@ from gateway.config.root import Config
 from gateway.config.routes import Mode, Rule
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.translation.bridges import reachable
+from gateway.dialects.view import MAX_MODEL_LENGTH
 from gateway.pipeline.refusal import Refusal
 from gateway.upstream.routing.facts import Facts
 from gateway.upstream.target import Target, first_target
@@ -78,14 +79,21 @@ class Router:
             "even by translation. Use another model or API.",
         )
 
-    def is_needed(self, choice: Choice, model: str, dialect: Dialect) -> bool:
-        """Whether a rule holds under `mode: observe` too: it defines the model's name, or says who has the model."""
+    def needed(self, choice: Choice, model: str, dialect: Dialect, targets: list[Target]) -> list[Target]:
+        """Those of a rule's targets that hold under `mode: observe` too, since the request has nowhere else to go."""
         if not choice.rule.to or dialect.name not in self._config.default_providers:
-            return bool(choice.rule.to)
-        unrouted, first = first_target(self._config, dialect, model), names.members(choice.rule.to)[0]
-        if is_sold_by(Seller(unrouted.provider.api, unrouted.name, unrouted.provider.base_url), model):
-            return False
-        return choice.is_alias or names.Target.parse(first, model).model == model
+            return targets
+        if choice.is_alias and self.is_made_up(model, dialect):
+            return targets
+        is_at_home = _is_listed(first_target(self._config, dialect, model))
+        return [] if is_at_home else [each for each in targets if each.model == model]
+
+    def is_made_up(self, model: str, dialect: Dialect) -> bool:
+        """No price tells of such a model at the provider that unrouted requests go to."""
+        unrouted = first_target(self._config, dialect, model)
+        globs = [glob.lower() for glob in self._config.prices if glob != "*"]
+        is_priced = any(fnmatchcase(name.lower(), glob) for name in (model, unrouted.label) for glob in globs)
+        return not (is_priced or _is_listed(unrouted))
 
     def allows(self, target: Target) -> bool:
         return names.Target(target.name, target.model).allowed_by(self._policy.models)
@@ -119,6 +127,11 @@ class Router:
         if not dialect.has_history and rule.model == "*" and any(each.model != model for each in targets):
             return False
         return any(each.allowed_by(self._policy.models) for each in targets)
+
+
+def _is_listed(target: Target) -> bool:
+    seller = Seller(target.provider.api, target.name, target.provider.base_url)
+    return len(target.model) <= MAX_MODEL_LENGTH and is_sold_by(seller, target.model)  # its cache keeps the name
 
 
 def level_of(mode: Mode, facts: Facts) -> Level | None:

@@ -346,3 +346,20 @@ def test_a_helper_model_must_be_among_the_policys_models(tmp_path, helper):
         load_config(path)
     path.write_text(inherited + f"  private: {{models: [anthropic/*], {helper.format('null')}}}")
     load_config(path)
+
+
+def test_observing_changes_no_model_that_has_a_price_or_a_pool(gateway, provider, one_agent):
+    routes = [{"model": "large", "to": "openai/small"}, {"to": [{"openai/small": 10**6, "local/*": 1}]}]
+    providers = providers_at(provider.url) | {"local": deployment(provider)}
+    gw = gateway({"providers": providers, "prices": PRICES}, policy={"mode": "observe", "routes": routes})
+    steps = [one_agent(gw, model=model).ask("Hi") for model in ("large", "qwen3")]
+    assert list(map(answered_by, steps)) == ["openai/large", "local/qwen3"]
+    assert all("would_route" in step.flags for step in steps)
+
+
+@pytest.mark.parametrize("last", [{"thinking": "low"}, {"when": "key.team != 'eu'", "to": "openai/*"}])
+def test_a_count_for_an_alias_passes_a_general_rule_by(with_local, provider, last):
+    with_local(routes=[BY_COMPLEXITY[0], last]).post(
+        "/v1/responses/input_tokens", json={"model": "auto", "input": "Hi"}
+    )
+    assert provider.last.model == "small"
