@@ -87,7 +87,10 @@ class _Contract(Watcher):
             part.is_held = all(call.choice != part.choice for call in self._attempt.reply.calls)
 
     def last_edits(self) -> None:
-        for choice in final_choices(self._attempt.reply) if self._wrapped else ():
+        reply = self._attempt.reply
+        if self._prefill and reply.finish_reason.lower() in _CUT_OFF:  # `[1]` after `[` may be only the first row
+            self._wrapped.clear()
+        for choice in final_choices(reply) if self._wrapped else ():
             for part in filter(self._wrapped.__contains__, self._answer_of(choice)):
                 start, end, flag = self._wrapped[part]
                 self._exchange.flag(flag)

@@ -203,3 +203,10 @@ def test_a_fenced_text_goes_on_once_a_call_follows(client, provider):
         finally:
             gate.open()
     assert step.result().calls
+
+
+def test_a_first_row_that_was_cut_off_is_no_repeated_prefill(served, provider, one_agent):
+    provider.script(Reply("[1, 2]", finish="length"))
+    agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema={"type": "array"})
+    agent.history = [{"role": "user", "content": "List them."}, {"role": "assistant", "content": "["}]
+    assert "cut off" in agent.step().refusal.message
