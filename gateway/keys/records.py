@@ -47,6 +47,12 @@ class KeyRecord(BaseModel):
         has_an_end = self.source == "config" and (self.expires_at, self.revoked_at) != (None, None)
         return self.earlier | ({self.digest: (self.expires_at, self.revoked_at)} if has_an_end else {})
 
+    def revocations(self) -> dict[str, float]:
+        """When each of this name's secrets was revoked, by digest."""
+        times = dict.fromkeys((self.digest, *self.retiring), self.revoked_at)
+        times |= {digest: at for digest, (_, at) in self.earlier.items()}
+        return {digest: at for digest, at in times.items() if at}
+
     def status(self, now: float) -> Status:
         if self.revoked_at is not None:
             return "revoked"

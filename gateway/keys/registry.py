@@ -31,6 +31,8 @@ class Index(NamedTuple):
     stored: dict[str, KeyRecord]
     by_name: dict[str, KeyRecord]
     by_digest: dict[str, Match]
+    revoked: dict[str, float]
+    """By digest, so that a secret stays revoked under another name."""
     admins: dict[str, tuple[str, Role]]
     own_digests: frozenset[str]
     """Of every secret that has been Tidegate's in this process's life. None of them may reach a provider."""
@@ -67,10 +69,8 @@ class Keys:
         by_name = {name: record for name, record in stored.items() if record.source == "virtual"}
         for name in by_name.keys() & config.keys.keys():
             log.warning("a configured key hides the virtual key of the same name", extra={"key": name})
-        revoked = {digest: at for each in stored.values() for digest, (_, at) in each.ends_by_digest().items() if at}
-        for name, key in config.keys.items():  # a secret stays revoked under another name
-            record = configured_record(name, key, stored.get(name))
-            by_name[name] = record.model_copy(update={"revoked_at": revoked.get(record.digest)})
+        revoked = {digest: at for each in stored.values() for digest, at in each.revocations().items()}
+        by_name |= {name: configured_record(name, key, stored.get(name), revoked) for name, key in config.keys.items()}
         if not (last and last.config is config):
             _warn_of_strays(config, by_name.values())
         by_digest = {
@@ -82,10 +82,10 @@ class Keys:
         own_digests = frozenset(by_digest).union(admins, last.own_digests if last else ())
         required = bool(by_name or stored or config.require_keys or (last and last.required))
         required = required or lends_provider_keys(config, self.host)
-        return Index(config, stored, by_name, by_digest, admins, own_digests, required)
+        return Index(config, stored, by_name, by_digest, revoked, admins, own_digests, required)
 
 
-def configured_record(name: str, key: Key, stored: KeyRecord | None) -> KeyRecord:
+def configured_record(name: str, key: Key, stored: KeyRecord | None, revoked: dict[str, float]) -> KeyRecord:
     """A pause belongs to the name. A revocation or expiry belongs to the secret, so a new one in the config ends it."""
     digest = digest_of(key.secret.get_secret_value())
     earlier = stored.ends_by_digest() if stored else {}
@@ -99,7 +99,7 @@ def configured_record(name: str, key: Key, stored: KeyRecord | None) -> KeyRecor
         attributes=key.attributes,
         paused=bool(stored and stored.paused),
         expires_at=expires_at,
-        revoked_at=revoked_at,
+        revoked_at=revoked_at or revoked.get(digest),
         earlier=earlier,
     )
 

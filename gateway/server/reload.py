@@ -62,8 +62,9 @@ async def _reload(services: Services, host: str, files: list[Path]) -> tuple[lis
         files = config.origin.files
         if old.model_fields_set and not config.model_fields_set:  # as a failed `render > file` leaves it
             raise ConfigError(f"{path}: the file is empty, which would lift every limit; restart if that is meant")
+        await services.keys.directory.refresh()
         check_exposure(config, host, has_keys=services.keys.index().required)
-        await _check_teams(services, config)
+        _check_teams(services, config)
         for name in _FIXED_AT_START:
             if getattr(config, name) != getattr(old, name) and not (name == "state" and _same_redis(services, config)):
                 raise ConfigError(f"{path}: `{name}` changes only with a restart")
@@ -82,8 +83,7 @@ async def _reload(services: Services, host: str, files: list[Path]) -> tuple[lis
     return files, False
 
 
-async def _check_teams(services: Services, config: Config) -> None:
-    await services.keys.directory.refresh()
+def _check_teams(services: Services, config: Config) -> None:
     for key in services.keys.index().by_name.values():
         is_live = key.source == "virtual" and key.revoked_at is None
         if is_live and (slip := config.team_slip(key.team)) and not services.config.team_slip(key.team):

@@ -127,13 +127,16 @@ def test_a_rollback_of_the_config_revives_no_secret(gateway, one_agent, ending):
     assert one_agent(gw, key="from-the-config").ask("Hi").status == 401
 
 
-def test_a_revoked_secret_stays_revoked_under_another_name(gateway, one_agent):
+@pytest.mark.parametrize("name", ["fixed", "virtual"])
+def test_a_revoked_secret_stays_revoked_under_another_name(gateway, one_agent, name):
     gw = gateway(CONFIG)
-    gw.admin("POST", "/admin/keys/fixed/revoke")
-    gw.write_config({"keys": {"renamed": {"secret": "from-the-config"}}})
-    assert "is revoked" in eventually(
-        lambda: "renamed" in (said := one_agent(gw, key="from-the-config").ask("Hi").refusal.message) and said
-    )
+    created = gw.admin("POST", "/admin/keys", json={"name": "virtual"}).json()
+    secret = {"fixed": "from-the-config", "virtual": created["secret"]}[name]
+    gw.admin("POST", f"/admin/keys/{name}/revoke")
+    gw.write_config({"keys": {"renamed": {"secret": secret}}})
+    eventually(lambda: gw.admin("GET", "/admin/keys/renamed").status_code == 200)
+    assert gw.admin("POST", "/admin/keys/renamed/resume").status_code == 409
+    assert "is revoked" in one_agent(gw, key=secret).ask("Hi").refusal.message
 
 
 def test_a_respelled_team_does_not_silently_free_its_virtual_keys(gateway_process):

@@ -5,6 +5,9 @@ import pytest
 from gateway.cli.main import main
 from gateway.config.loader import ConfigError, load_config
 from gateway.keys.exposure import check_start
+from gateway.server.app import create_app
+from tests.support.gateways import providers_at
+from tests.support.waiting import eventually
 
 HOLDING = "providers: {p: {api: openai, base_url: 'http://127.0.0.1:9/v1', api_key: sk-held}}\n"
 
@@ -51,6 +54,16 @@ def test_serve_says_what_to_do_and_a_virtual_key_is_enough(written, capsys, monk
     assert main(["keys", "create", "bot", *config]) == 0
     with pytest.raises(SystemExit, match="past the check"):
         main(["serve", *config, "--host", "0.0.0.0"])
+
+
+def test_a_reload_counts_a_key_that_a_command_has_just_made(gateway, provider, monkeypatch, caplog):
+    monkeypatch.setattr("gateway.server.app.create_app", lambda config: create_app(config, "0.0.0.0"))
+    monkeypatch.setattr("gateway.keys.directory._IDLE_CHECK_SECONDS", 600)
+    caplog.set_level("INFO", "gateway.server.reload")
+    gw = gateway()
+    assert main(["keys", "create", "bot", "--config", str(gw.config_path)]) == 0
+    gw.write_config({"providers": providers_at(provider.url, api_key="sk-held")})
+    assert eventually(lambda: [said for said in caplog.messages if "reloaded" in said]) == ["the config was reloaded"]
 
 
 @pytest.mark.parametrize(
