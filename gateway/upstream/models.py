@@ -1,6 +1,7 @@
 """What a policy's routes and its allow-list of models mean for side calls."""
 
 import re
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -83,7 +84,8 @@ def _rule_for_a_count(router: Router, exchange: Exchange, model: str) -> Choice:
     open_ones = [each for each in candidates if each.when and not each.when.reads <= facts.keys()]
     choice = router.winner([each for each in candidates if each not in open_ones], facts, [])
     if not choice.is_alias and router.is_made_up(model, exchange.dialect):
-        return next((each for each in open_ones if each.is_alias), choice)
+        earlier = takewhile(lambda each: each is not choice, candidates)
+        return next((each for each in earlier if each in open_ones and each.is_alias), choice)
     return choice
 
 

@@ -85,15 +85,14 @@ class Router:
             return targets
         if choice.is_alias and self.is_made_up(model, dialect):
             return targets
-        is_at_home = _is_listed(first_target(self._config, dialect, model))
+        home = first_target(self._config, dialect, model)
+        is_at_home = _is_listed(home) or any(glob.startswith(f"{home.name}/".lower()) for glob in self._prices_of(home))
         return [] if is_at_home else [each for each in targets if each.model == model]
 
     def is_made_up(self, model: str, dialect: Dialect) -> bool:
         """No price tells of such a model at the provider that unrouted requests go to."""
         unrouted = first_target(self._config, dialect, model)
-        globs = [glob.lower() for glob in self._config.prices if glob != "*"]
-        is_priced = any(fnmatchcase(name.lower(), glob) for name in (model, unrouted.label) for glob in globs)
-        return not (is_priced or _is_listed(unrouted))
+        return not (self._prices_of(unrouted) or _is_listed(unrouted))
 
     def allows(self, target: Target) -> bool:
         return names.Target(target.name, target.model).allowed_by(self._policy.models)
@@ -111,6 +110,11 @@ class Router:
         mode, permits = choice.rule.thinking or self._policy.thinking, self._policy.thinking_header
         permitted = permits == "always" or (permits == "unless_fixed" and mode in ("keep", "auto"))
         return asked if asked and permitted else mode
+
+    def _prices_of(self, target: Target) -> list[str]:
+        """The globs in `prices` that tell of this model. One for every model, as `local/*` is, tells of none."""
+        globs = [glob.lower() for glob in self._config.prices if glob.split("/", 1)[-1] != "*"]
+        return [glob for glob in globs if any(fnmatchcase(name.lower(), glob) for name in (target.model, target.label))]
 
     def _usable(self, choice: Choice, dialect: Dialect) -> Iterator[bool]:
         for text in names.members(choice.rule.to):

@@ -363,3 +363,24 @@ def test_a_count_for_an_alias_passes_a_general_rule_by(with_local, provider, las
         "/v1/responses/input_tokens", json={"model": "auto", "input": "Hi"}
     )
     assert provider.last.model == "small"
+
+
+def test_a_count_for_an_alias_obeys_an_earlier_rule(with_local, provider):
+    gw = with_local(routes=[{"when": "request.dialect == 'responses'", "to": "openai/large"}, BY_COMPLEXITY[0]])
+    gw.post("/v1/responses/input_tokens", json={"model": "auto", "input": "Hi"})
+    assert provider.last.model == "large"
+
+
+@pytest.mark.parametrize(
+    ("priced", "to", "answerer"),
+    [
+        ("openai/*", "openai/small", "openai/small"),
+        ("openai/mine", "local/*", "openai/mine"),
+        ("mine", "local/*", "local/mine"),
+    ],
+)
+def test_observing_learns_from_prices_where_a_model_is_served(gateway, provider, one_agent, priced, to, answerer):
+    providers = providers_at(provider.url) | {"local": deployment(provider)}
+    config = {"providers": providers, "prices": {priced: {"input": 1, "output": 1}}}
+    gw = gateway(config, policy={"mode": "observe", "routes": [{"model": "mine", "to": to}]})
+    assert answered_by(one_agent(gw, model="mine").ask("Hi")) == answerer
