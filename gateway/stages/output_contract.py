@@ -15,6 +15,7 @@ from policies.output.contracts import check_answer, is_unfinished_json, repeated
 from policies.pii.masking import PLACEHOLDER
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
+_ENDED = ("stop", "end_turn", "stop_sequence", "completed", "")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 _DECLINED = (
     *("refusal", "content_filter", "safety", "prohibited_content", "blocklist", "spii", "recitation"),
@@ -49,6 +50,7 @@ class _Wrapped(NamedTuple):
     start: int
     end: int
     flag: str
+    is_fenced: bool = False
 
 
 class _Contract(Watcher):
@@ -81,18 +83,19 @@ class _Contract(Watcher):
         if check_answer(answer := part.text[start:end]):
             return
         # A model that is asked again, or one of another API, writes the answer from its start.
-        repeated = repeated_length(self._shown_prefill, answer)
-        if repeated or end - start < part.length:
-            self._wrapped[part] = _Wrapped(start + repeated, end, "prefill_repeated" if repeated else "fence_stripped")
+        repeated, is_fenced = repeated_length(self._shown_prefill, answer), end - start < part.length
+        if repeated or is_fenced:
+            flag = "prefill_repeated" if repeated else "fence_stripped"
+            self._wrapped[part] = _Wrapped(start + repeated, end, flag, is_fenced)
             part.is_held = all(call.choice != part.choice for call in self._attempt.reply.calls)
 
     def last_edits(self) -> None:
         reply = self._attempt.reply
-        if self._prefill and reply.finish_reason.lower() in _CUT_OFF:  # `[1]` after `[` may be only the first row
-            self._wrapped.clear()
+        if reply.finish_reason.lower() not in _ENDED:  # `[1]` after `[` may be only the first row
+            self._wrapped = {part: each for part, each in self._wrapped.items() if each.is_fenced}
         for choice in final_choices(reply) if self._wrapped else ():
             for part in filter(self._wrapped.__contains__, self._answer_of(choice)):
-                start, end, flag = self._wrapped[part]
+                start, end, flag, _ = self._wrapped[part]
                 self._exchange.flag(flag)
                 part.replacements = [edit for edit in part.replacements if edit[1] > start and edit[0] < end]
                 for around in ((0, start), (end, part.length)):
@@ -128,7 +131,7 @@ class _Contract(Watcher):
 
     def _before_redaction(self, part: Part) -> str:
         """With masked values back in place."""
-        position, last, _ = self._wrapped.get(part) or (0, part.length, "")
+        position, last, *_ = self._wrapped.get(part) or (0, part.length)
         text, pieces = part.text, []
         for start, end, value in part.replacements:
             if PLACEHOLDER.fullmatch(text, start, end):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from blake3 import blake3
 
+from policies.output.contracts import repeats
 from policies.pii.rewriting import JsonPlace
 from policies.pii.spans import Span
 
@@ -62,21 +63,21 @@ class Masker:
 class Restorer:
     """Finds placeholders in a text that arrives in pieces."""
 
-    __slots__ = ("_held", "_place", "_start", "_value_of", "settled")
+    __slots__ = ("_held", "_pieces", "_place", "_prefill", "_start", "_value_of", "settled")
 
     def __init__(self, value_of: Callable[[str], str | None], is_json: bool, prefill: str = "") -> None:
         self.settled = 0
         """No placeholder that is still to come starts before this offset."""
         self._value_of = value_of
-        self._place, self._start = JsonPlace(is_json), len(prefill)
-        self._place.append(prefill)
+        self._place, self._prefill, self._start = JsonPlace(is_json), prefill, 0
+        self._pieces: list[str] = []
         self._held = ""
 
     def feed(self, piece: str) -> list[tuple[int, int, str]]:
         """The start, end and value of each placeholder that is now whole."""
         text, offset = self._held + piece, self.settled
         edits, position = [], 0
-        self._place.append(piece)
+        self._pieces.append(piece)
         if "P" not in text:
             self.settled += len(text)
             return []
@@ -84,9 +85,16 @@ class Restorer:
             position = found.end()
             if (value := self._value_of(found[0])) is not None:
                 start = offset + found.start()
-                in_json = self._place.in_json_string(self._start + start)
-                edits.append((start, offset + position, _escaped(value) if in_json else value))
+                edits.append((start, offset + position, _escaped(value) if self._in_json(start) else value))
         beginning = _BEGINNING.search(text, max(position, len(text) - _LONGEST))
         self._held = beginning[0] if beginning else ""
         self.settled += len(text) - len(self._held)
         return edits
+
+    def _in_json(self, offset: int) -> bool:
+        text = "".join(self._pieces)
+        if self._prefill and repeats(self._prefill, text) is False:  # else the model wrote the answer from its start
+            text, self._start = self._prefill + text, len(self._prefill)
+        self._place.append(text)
+        self._prefill, self._pieces = "", []
+        return self._place.in_json_string(self._start + offset)

@@ -5,10 +5,11 @@ from collections import Counter
 
 from policies.pii.spans import Span
 
-_TOKEN = re.compile(r'\\[^\n]|["\n\[\]{}]')
+_TOKEN = re.compile(r'\\[^\n]|["\n\[\]{}]|```')
 _NUMBER_PART = re.compile(r"[0-9.eE+-]+")
 _NESTED_KEY = re.compile(r'(\\+)": ?\Z')
 _BEFORE_A_STRING = re.compile(r'(?:\A|[\[{,]|"\s*:)\s*\Z')
+_BEFORE_AN_ANSWER = re.compile(r"(?:\A|(?:```|~~~)\w*)\s*\Z")
 _DIGIT = re.compile("[0-9]")
 _CONTEXT = 80
 
@@ -70,11 +71,7 @@ class JsonPlace:
 
     def in_json_string(self, end: int) -> bool:
         """Unlike a quotation in prose or in a shell's command."""
-        if not self.in_string(end):
-            return False
-        if self._depth:
-            return bool(_BEFORE_A_STRING.search(self._before_quote))
-        return self._is_json and not self._before_quote.strip()
+        return self.in_string(end) and self._quote_is_json()
 
     def in_string(self, end: int) -> bool:
         if self._pieces:
@@ -82,15 +79,20 @@ class JsonPlace:
             self._text = self._text[read:] + "".join(self._pieces)
             self._dropped += read
             self._pieces.clear()
-        quote = None
         for found in _TOKEN.finditer(self._text, self._offset - self._dropped, end - self._dropped):
             if (token := found[0]) == '"':
-                self._in_string, quote = not self._in_string, found.start()
+                self._in_string = not self._in_string
+                self._before_quote = self._text[max(0, found.start() - _CONTEXT) : found.start()]
             elif token == "\n":  # no JSON string spans lines, so a stray quote in prose is forgotten here
                 self._in_string = False
+            elif token == "```" and self._is_json and not self._depth:  # and at an answer's fence
+                self._in_string &= self._quote_is_json()
             elif not self._in_string and len(token) == 1:
                 self._depth = self._depth + 1 if token in "[{" else max(0, self._depth - 1)
-        if quote is not None:
-            self._before_quote = self._text[max(0, quote - _CONTEXT) : quote]
         self._offset = end
         return self._in_string
+
+    def _quote_is_json(self) -> bool:
+        if self._depth:
+            return bool(_BEFORE_A_STRING.search(self._before_quote))
+        return self._is_json and bool(_BEFORE_AN_ANSWER.search(self._before_quote))

@@ -205,8 +205,17 @@ def test_a_fenced_text_goes_on_once_a_call_follows(client, provider):
     assert step.result().calls
 
 
-def test_a_first_row_that_was_cut_off_is_no_repeated_prefill(served, provider, one_agent):
-    provider.script(Reply("[1, 2]", finish="length"))
+@pytest.mark.parametrize("reason", ["max_tokens", "model_context_window_exceeded", "refusal"])
+def test_a_first_row_that_was_cut_off_is_no_repeated_prefill(served, provider, one_agent, reason):
+    provider.script(Reply("[1, 2]", extra={"stop_reason": reason}))
     agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema={"type": "array"})
     agent.history = [{"role": "user", "content": "List them."}, {"role": "assistant", "content": "["}]
-    assert "cut off" in agent.step().refusal.message
+    refusal = agent.step().refusal
+    assert (refusal.code, "cut off" in refusal.message) == ("output_invalid", reason == "max_tokens")
+
+
+def test_a_closed_fence_shows_that_an_answer_is_whole(served, provider, one_agent, stream):
+    provider.script(Reply('```json\n{"score": 7}\n```\nI chose seven beca', finish="length"))
+    agent = one_agent(served, dialect="messages", stream=stream, key="sk-for-the-strict", schema={"type": "object"})
+    agent.history = [{"role": "user", "content": "Rate it."}, {"role": "assistant", "content": '{"score":'}]
+    assert json.loads('{"score":' + agent.step().text) == {"score": 7}

@@ -33,3 +33,20 @@ def test_a_value_is_escaped_in_json_and_not_beside_it_however_the_text_is_cut(in
         for start, end, value in reversed(edits):
             text = text[:start] + value + text[end:]
         assert text == expected, seed
+
+
+@pytest.mark.parametrize(
+    ("prefill", "answer"),
+    [
+        ('{"note": "', 'ok", "key": "@"}'),
+        ('{"note": "', '{"note": "ok", "key": "@"}'),
+        ('{"note": "', '{"note": "@"}'),
+        ("", '```json\n"@"\n```'),
+        ("", '"Run ```use @``` first"'),
+        ("", 'For the 27" Mac: ```json {"key": "@"}```'),
+    ],
+)
+def test_a_value_is_escaped_in_an_answer_however_it_begins(prefill, answer):
+    restorer = Restorer({PLACEHOLDER: VALUE}.get, is_json=True, prefill=prefill)
+    edits = [edit for letter in answer.replace("@", PLACEHOLDER) for edit in restorer.feed(letter)]
+    assert edits == [(answer.index("@"), answer.index("@") + len(PLACEHOLDER), json.dumps(VALUE)[1:-1])]
