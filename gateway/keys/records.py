@@ -44,7 +44,7 @@ class KeyRecord(BaseModel):
     """By digest, for the secrets that the config gave this name before. A rollback of the config brings them back."""
 
     def ends_by_digest(self) -> dict[str, Ends]:
-        has_an_end = self.source == "config" and (self.expires_at, self.revoked_at) != (None, None)
+        has_an_end = self.revoked_at is not None or (self.source == "config" and self.expires_at is not None)
         return self.earlier | ({self.digest: (self.expires_at, self.revoked_at)} if has_an_end else {})
 
     def revocations(self) -> dict[str, float]:

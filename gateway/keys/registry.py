@@ -66,15 +66,19 @@ class Keys:
         return index
 
     def _build(self, config: Config, stored: dict[str, KeyRecord], last: Index | None) -> Index:
-        by_name = {name: record for name, record in stored.items() if record.source == "virtual"}
+        revoked = {digest: at for each in stored.values() for digest, at in each.revocations().items()}
+
+        def as_opened_by(digest: str, record: KeyRecord) -> KeyRecord:
+            return record.model_copy(update={"revoked_at": revoked[digest]}) if digest in revoked else record
+
+        by_name = {name: as_opened_by(each.digest, each) for name, each in stored.items() if each.source == "virtual"}
         for name in by_name.keys() & config.keys.keys():
             log.warning("a configured key hides the virtual key of the same name", extra={"key": name})
-        revoked = {digest: at for each in stored.values() for digest, at in each.revocations().items()}
         by_name |= {name: configured_record(name, key, stored.get(name), revoked) for name, key in config.keys.items()}
         if not (last and last.config is config):
             _warn_of_strays(config, by_name.values())
         by_digest = {
-            digest: Match(record, until)
+            digest: Match(as_opened_by(digest, record), until)
             for record in by_name.values()
             for digest, until in (*record.retiring.items(), (record.digest, math.inf))
         }

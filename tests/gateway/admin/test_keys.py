@@ -139,6 +139,28 @@ def test_a_revoked_secret_stays_revoked_under_another_name(gateway, one_agent, n
     assert "is revoked" in one_agent(gw, key=secret).ask("Hi").refusal.message
 
 
+def test_revoking_a_copy_in_the_config_revokes_the_virtual_secret(gateway, one_agent):
+    gw = gateway(CONFIG)
+    secret = gw.admin("POST", "/admin/keys", json={"name": "virtual"}).json()["secret"]
+    gw.write_config({"keys": {"copy": {"secret": secret}}})
+    eventually(lambda: gw.admin("POST", "/admin/keys/copy/revoke").status_code == 200)
+    gw.write_config(CONFIG)
+    eventually(lambda: gw.admin("GET", "/admin/keys/copy").status_code == 404)
+    assert gw.admin("GET", "/admin/keys/virtual").json()["status"] == "revoked"
+    assert one_agent(gw, key=secret).ask("Hi").status == 401
+
+
+def test_a_configured_key_keeps_the_revocation_of_the_virtual_key_that_it_hides(gateway, one_agent):
+    gw = gateway(CONFIG)
+    secret = gw.admin("POST", "/admin/keys", json={"name": "bot"}).json()["secret"]
+    gw.admin("POST", "/admin/keys/bot/revoke")
+    gw.write_config({"keys": {"bot": {"secret": "a-new-secret"}}})
+    eventually(lambda: gw.admin("POST", "/admin/keys/bot/resume").status_code == 200)
+    gw.write_config({"keys": {"bot": {"secret": secret}}})
+    eventually(lambda: one_agent(gw, key="a-new-secret").ask("Hi").status == 401)
+    assert one_agent(gw, key=secret).ask("Hi").status == 401
+
+
 def test_a_respelled_team_does_not_silently_free_its_virtual_keys(gateway_process):
     limit = {"max_usd_per_day": 1}
     gw = gateway_process({"teams": {"support": limit}})
