@@ -83,16 +83,16 @@ class Router:
         """Those of a rule's targets that hold under `mode: observe` too, since the request has nowhere else to go."""
         if not choice.rule.to or dialect.name not in self._config.default_providers:
             return targets
-        if choice.is_alias and self.is_made_up(model, dialect):
+        if model in self.aliases(dialect) and self.is_made_up(model, dialect):
             return targets
         home = first_target(self._config, dialect, model)
-        is_at_home = _is_listed(home) or any(glob.startswith(f"{home.name}/".lower()) for glob in self._prices_of(home))
+        is_at_home = _is_listed(home) or self._is_priced(home.label, f"{home.name}/")
         return [] if is_at_home else [each for each in targets if each.model == model]
 
     def is_made_up(self, model: str, dialect: Dialect) -> bool:
         """No price tells of such a model at the provider that unrouted requests go to."""
         unrouted = first_target(self._config, dialect, model)
-        return not (self._prices_of(unrouted) or _is_listed(unrouted))
+        return not (self._is_priced(model) or self._is_priced(unrouted.label) or _is_listed(unrouted))
 
     def allows(self, target: Target) -> bool:
         return names.Target(target.name, target.model).allowed_by(self._policy.models)
@@ -111,10 +111,11 @@ class Router:
         permitted = permits == "always" or (permits == "unless_fixed" and mode in ("keep", "auto"))
         return asked if asked and permitted else mode
 
-    def _prices_of(self, target: Target) -> list[str]:
-        """The globs in `prices` that tell of this model. One for every model, as `local/*` is, tells of none."""
-        globs = [glob.lower() for glob in self._config.prices if glob.split("/", 1)[-1] != "*"]
-        return [glob for glob in globs if any(fnmatchcase(name.lower(), glob) for name in (target.model, target.label))]
+    def _is_priced(self, name: str, prefix: str = "") -> bool:
+        """A price for all of a provider's models, as `local/*` is, tells of none of them."""
+        blanket = {"*", *(f"{provider}/*".lower() for provider in self._config.providers)}
+        globs = set(map(str.lower, self._config.prices)) - blanket
+        return any(glob.startswith(prefix.lower()) and fnmatchcase(name.lower(), glob) for glob in globs)
 
     def _usable(self, choice: Choice, dialect: Dialect) -> Iterator[bool]:
         for text in names.members(choice.rule.to):

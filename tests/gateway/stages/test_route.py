@@ -372,15 +372,25 @@ def test_a_count_for_an_alias_obeys_an_earlier_rule(with_local, provider):
 
 
 @pytest.mark.parametrize(
-    ("priced", "to", "answerer"),
+    ("model", "priced", "to", "answerer"),
     [
-        ("openai/*", "openai/small", "openai/small"),
-        ("openai/mine", "local/*", "openai/mine"),
-        ("mine", "local/*", "local/mine"),
+        ("mine", "openai/*", "openai/small", "openai/small"),
+        ("mine", "openai/mine", "local/*", "openai/mine"),
+        ("mine", "mine", "local/*", "local/mine"),
+        ("openai/mine", "openai/mine", "local/*", "local/openai/mine"),
+        ("vendor/mine", "vendor/*", "openai/small", "openai/vendor/mine"),
     ],
 )
-def test_observing_learns_from_prices_where_a_model_is_served(gateway, provider, one_agent, priced, to, answerer):
+def test_observing_learns_from_prices_where_a_model_is(gateway, provider, one_agent, model, priced, to, answerer):
     providers = providers_at(provider.url) | {"local": deployment(provider)}
     config = {"providers": providers, "prices": {priced: {"input": 1, "output": 1}}}
-    gw = gateway(config, policy={"mode": "observe", "routes": [{"model": "mine", "to": to}]})
-    assert answered_by(one_agent(gw, model="mine").ask("Hi")) == answerer
+    gw = gateway(config, policy={"mode": "observe", "routes": [{"model": model, "to": to}]})
+    assert answered_by(one_agent(gw, model=model).ask("Hi")) == answerer
+
+
+def test_observing_sends_no_provider_an_alias_that_a_general_rule_took(with_local, provider, one_agent):
+    general = {"when": "request.dialect == 'responses'", "to": "openai/large"}
+    gw = with_local(mode="observe", routes=[general, BY_COMPLEXITY[0]])
+    one_agent(gw, dialect="responses", model="auto").ask("Hi")
+    gw.post("/v1/responses/input_tokens", json={"model": "auto", "input": "Hi"})
+    assert [each.model for each in provider.requests] == ["large", "large"]
