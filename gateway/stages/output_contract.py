@@ -15,8 +15,7 @@ from policies.output.contracts import check_answer, is_unfinished_json, repeated
 from policies.pii.masking import PLACEHOLDER
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
-_ENDED = ("stop", "end_turn", "stop_sequence", "completed", "")
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens")
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 _DECLINED = (
     *("refusal", "content_filter", "safety", "prohibited_content", "blocklist", "spii", "recitation"),
     *("other", "jailbreak", "image_safety", "model_armor"),
@@ -79,7 +78,7 @@ class _Contract(Watcher):
         self._release_before(part)
         if self._is_bare.get(part) is not False:
             return
-        start, end = strip_fence(part.text)
+        start, end = strip_fence(part.text, self._shown_prefill)
         if check_answer(answer := part.text[start:end]):
             return
         # A model that is asked again, or one of another API, writes the answer from its start.
@@ -91,7 +90,7 @@ class _Contract(Watcher):
 
     def last_edits(self) -> None:
         reply = self._attempt.reply
-        if reply.finish_reason.lower() not in _ENDED:  # `[1]` after `[` may be only the first row
+        if reply.finish_reason.lower() in _CUT_OFF + _DECLINED:  # `[1]` after `[` may be only the first row
             self._wrapped = {part: each for part, each in self._wrapped.items() if each.is_fenced}
         for choice in final_choices(reply) if self._wrapped else ():
             for part in filter(self._wrapped.__contains__, self._answer_of(choice)):

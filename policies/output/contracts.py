@@ -46,13 +46,15 @@ def repeated_length(opening: str, answer: str) -> int:
     return 0
 
 
-def strip_fence(text: str) -> tuple[int, int]:
+def strip_fence(text: str, prefill: str = "") -> tuple[int, int]:
     """The range from the first code fence to the last, or the whole text if it has none or is JSON as it stands.
 
     Two blocks then fail to parse, as they should: to pick one is to guess.
     """
     opening = _OPENING_FENCE.search(text)
     if not opening or (closing := text.rfind(opening[1])) < opening.end() or not check_answer(text):
+        return 0, len(text)
+    if prefill and (not check_answer(prefill + text) or is_unfinished_json(prefill + text)):  # the fence is in a string
         return 0, len(text)
     inside = text[opening.end() : closing]
     start = closing - len(inside.lstrip())

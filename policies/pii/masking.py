@@ -93,8 +93,10 @@ class Restorer:
 
     def _in_json(self, offset: int) -> bool:
         text = "".join(self._pieces)
-        if self._prefill and repeats(self._prefill, text) is False:  # else the model wrote the answer from its start
-            text, self._start = self._prefill + text, len(self._prefill)
+        if prefill := self._prefill:
+            if repeats(prefill, text) is not False:  # a new line ends the string that the prefill may have left open
+                prefill += "\n"
+            text, self._start = prefill + text, len(prefill)
         self._place.append(text)
         self._prefill, self._pieces = "", []
         return self._place.in_json_string(self._start + offset)

@@ -211,11 +211,26 @@ def test_a_first_row_that_was_cut_off_is_no_repeated_prefill(served, provider, o
     agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema={"type": "array"})
     agent.history = [{"role": "user", "content": "List them."}, {"role": "assistant", "content": "["}]
     refusal = agent.step().refusal
-    assert (refusal.code, "cut off" in refusal.message) == ("output_invalid", reason == "max_tokens")
+    assert (refusal.code, "cut off" in refusal.message) == ("output_invalid", reason != "refusal")
 
 
 def test_a_closed_fence_shows_that_an_answer_is_whole(served, provider, one_agent, stream):
     provider.script(Reply('```json\n{"score": 7}\n```\nI chose seven beca', finish="length"))
     agent = one_agent(served, dialect="messages", stream=stream, key="sk-for-the-strict", schema={"type": "object"})
+    agent.history = [{"role": "user", "content": "Rate it."}, {"role": "assistant", "content": '{"score":'}]
+    assert json.loads('{"score":' + agent.step().text) == {"score": 7}
+
+
+@pytest.mark.parametrize(("rest", "finish"), [('Use ```[80]``` here."}', "stop"), ("Use ```[80]``` he", "length")])
+def test_a_fence_inside_a_prefilled_string_stays(served, provider, one_agent, stream, rest, finish):
+    provider.script(Reply(rest, finish=finish))
+    agent = one_agent(served, dialect="messages", stream=stream, key="sk-for-the-default", schema={"type": "object"})
+    agent.history = [{"role": "user", "content": "Which port?"}, {"role": "assistant", "content": '{"answer": "'}]
+    assert agent.step().text == rest
+
+
+def test_an_unknown_way_to_stop_is_no_cut(served, provider, one_agent):
+    provider.script(Reply('{"score": 7}', extra={"stop_reason": "eos"}))
+    agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema={"type": "object"})
     agent.history = [{"role": "user", "content": "Rate it."}, {"role": "assistant", "content": '{"score":'}]
     assert json.loads('{"score":' + agent.step().text) == {"score": 7}
