@@ -182,7 +182,8 @@ async def _change(
 ) -> KeyReport:
     def edit(record: KeyRecord | None) -> KeyRecord:
         if configured := services.config.keys.get(name):
-            record = configured_record(name, configured, record, services.keys.index().revoked)
+            record = configured_record(name, configured, record)
+            record = record.revoked_since(services.keys.index().revoked.get(record.digest))
         elif record is None or record.source != "virtual":
             raise _unknown(name)
         if record.revoked_at is not None and not even_if_revoked:

@@ -53,6 +53,10 @@ class KeyRecord(BaseModel):
         times |= {digest: at for digest, (_, at) in self.earlier.items()}
         return {digest: at for digest, at in times.items() if at}
 
+    def revoked_since(self, at: float | None) -> "KeyRecord":
+        """With a revocation that another name recorded, unless it has its own."""
+        return self.model_copy(update={"revoked_at": at}) if at and not self.revoked_at else self
+
     def status(self, now: float) -> Status:
         if self.revoked_at is not None:
             return "revoked"

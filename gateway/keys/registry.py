@@ -66,19 +66,16 @@ class Keys:
         return index
 
     def _build(self, config: Config, stored: dict[str, KeyRecord], last: Index | None) -> Index:
-        revoked = {digest: at for each in stored.values() for digest, at in each.revocations().items()}
-
-        def as_opened_by(digest: str, record: KeyRecord) -> KeyRecord:
-            return record.model_copy(update={"revoked_at": revoked[digest]}) if digest in revoked else record
-
-        by_name = {name: as_opened_by(each.digest, each) for name, each in stored.items() if each.source == "virtual"}
+        by_name = {name: record for name, record in stored.items() if record.source == "virtual"}
         for name in by_name.keys() & config.keys.keys():
             log.warning("a configured key hides the virtual key of the same name", extra={"key": name})
-        by_name |= {name: configured_record(name, key, stored.get(name), revoked) for name, key in config.keys.items()}
+        by_name |= {name: configured_record(name, key, stored.get(name)) for name, key in config.keys.items()}
+        revoked = {digest: at for each in stored.values() for digest, at in each.revocations().items()}
+        by_name = {name: record.revoked_since(revoked.get(record.digest)) for name, record in by_name.items()}
         if not (last and last.config is config):
             _warn_of_strays(config, by_name.values())
         by_digest = {
-            digest: Match(as_opened_by(digest, record), until)
+            digest: Match(record.revoked_since(revoked.get(digest)), until)
             for record in by_name.values()
             for digest, until in (*record.retiring.items(), (record.digest, math.inf))
         }
@@ -89,7 +86,7 @@ class Keys:
         return Index(config, stored, by_name, by_digest, revoked, admins, own_digests, required)
 
 
-def configured_record(name: str, key: Key, stored: KeyRecord | None, revoked: dict[str, float]) -> KeyRecord:
+def configured_record(name: str, key: Key, stored: KeyRecord | None) -> KeyRecord:
     """A pause belongs to the name. A revocation or expiry belongs to the secret, so a new one in the config ends it."""
     digest = digest_of(key.secret.get_secret_value())
     earlier = stored.ends_by_digest() if stored else {}
@@ -103,7 +100,7 @@ def configured_record(name: str, key: Key, stored: KeyRecord | None, revoked: di
         attributes=key.attributes,
         paused=bool(stored and stored.paused),
         expires_at=expires_at,
-        revoked_at=revoked_at or revoked.get(digest),
+        revoked_at=revoked_at,
         earlier=earlier,
     )
 
