@@ -49,7 +49,7 @@ class _Wrapped(NamedTuple):
     start: int
     end: int
     flag: str
-    is_fenced: bool = False
+    is_fenced: bool
 
 
 class _Contract(Watcher):
