@@ -24,7 +24,8 @@ def test_a_value_is_redacted_wherever_the_dialect_repeats_it(shared_gateway, pro
     provider.script(Reply(*cut(f"Write to {MAIL} or pay with {CARD}.", 3), logprobs=True))
     step = agent(shared_gateway()).ask("Who?")
     assert step.text == "Write to [REDACTED_EMAIL] or pay with [REDACTED_CREDIT_CARD]."
-    assert b"keller" not in step.raw and b"6467" not in step.raw
+    # Logprobs spell the text in tokens. Bare digits would turn up in a random id.
+    assert not [each for each in (b"keller", b"0343 6467", b'"kel"', b'"539"', b'"467"') if each in step.raw]
     assert "pii" in step.flags or agent.stream
 
 
@@ -88,7 +89,7 @@ def test_a_blocked_value_never_reaches_the_client(shared_gateway, provider, raw_
     provider.script(Reply("Pay with ", *cut(CARD, 4), " today."))
     step = raw_agent(shared_gateway(policy={"pii": {"types": {"credit_card": "block"}}})).ask("How?")
     assert step.refusal and "CREDIT_CARD" in step.refusal.message
-    assert b"1488" not in step.raw and b"6467" not in step.raw
+    assert not [each for each in (b'"4539"', b"8 03", b"43 6") if each in step.raw]
     assert raw_agent.stream or (step.status, step.code) == (403, "pii_blocked")
 
 
