@@ -183,9 +183,9 @@ async def _change(
     def edit(record: KeyRecord | None) -> KeyRecord:
         if configured := services.config.keys.get(name):
             record = configured_record(name, configured, record)
-            record = record.revoked_since(services.keys.index().revoked.get(record.digest))
         elif record is None or record.source != "virtual":
             raise _unknown(name)
+        record = record.revoked_since(services.keys.index().revoked.get(record.digest))
         if record.revoked_at is not None and not even_if_revoked:
             raise HTTPException(409, f"The key `{name}` is revoked, which is final. Create another.")
         return record.model_copy(update=fields(record))

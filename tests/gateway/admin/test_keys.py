@@ -147,6 +147,7 @@ def test_revoking_a_copy_in_the_config_revokes_the_virtual_secret(gateway, one_a
     gw.write_config(CONFIG)
     eventually(lambda: gw.admin("GET", "/admin/keys/copy").status_code == 404)
     assert gw.admin("GET", "/admin/keys/virtual").json()["status"] == "revoked"
+    assert gw.admin("POST", "/admin/keys/virtual/resume").status_code == 409
     assert one_agent(gw, key=secret).ask("Hi").status == 401
 
 
