@@ -8,7 +8,7 @@ import jiter
 
 from policies.schemas import Schema, UnreadableJson, read_json
 
-_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?>json[c5]?+|[a-z][\w-]*+(?=\s++[{[])|)", re.I)
+OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?>json[c5]?+|[a-z][\w-]*+(?=\s++[{[])|)", re.I)
 _NOT_A_SPACE = re.compile(r"\S")
 
 
@@ -51,7 +51,7 @@ def strip_fence(text: str, prefill: str = "") -> tuple[int, int]:
 
     Two blocks then fail to parse, as they should: to pick one is to guess.
     """
-    opening = _OPENING_FENCE.search(text)
+    opening = OPENING_FENCE.search(text)
     if not opening or (closing := text.rfind(opening[1])) < opening.end() or not check_answer(text):
         return 0, len(text)
     if prefill and (not check_answer(prefill + text) or is_unfinished_json(prefill + text)):  # the fence is in a string

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from blake3 import blake3
 
-from policies.output.contracts import repeats
+from policies.output.contracts import OPENING_FENCE, repeats
 from policies.pii.rewriting import JsonPlace
 from policies.pii.spans import Span
 
@@ -94,8 +94,9 @@ class Restorer:
     def _in_json(self, offset: int) -> bool:
         text = "".join(self._pieces)
         if prefill := self._prefill:
-            if repeats(prefill, text) is not False:  # a new line ends the string that the prefill may have left open
-                prefill += "\n"
+            fence = OPENING_FENCE.search(text, 0, offset)
+            if repeats(prefill, text) is not False or (fence and repeats(prefill, text[fence.end() :]) is not False):
+                prefill += "\n"  # ends the string that the prefill may have left open
             text, self._start = prefill + text, len(prefill)
         self._place.append(text)
         self._prefill, self._pieces = "", []

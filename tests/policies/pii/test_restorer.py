@@ -41,6 +41,8 @@ def test_a_value_is_escaped_in_json_and_not_beside_it_however_the_text_is_cut(in
         ('{"note": "', 'ok", "key": "@"}'),
         ('{"note": "', '{"note": "ok", "key": "@"}'),
         ('{"note": "', '{"note": "@"}'),
+        ('{"note": "', '```json {"note": "@"}```'),
+        ('{"note": "', 'Run ```use @``` first"}'),
         ("[", '["a", "b"], "@"]'),
         ("", '```json\n"@"\n```'),
         ("", '"Run ```use @``` first"'),
