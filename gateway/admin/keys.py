@@ -157,7 +157,8 @@ async def revoke_key(name: str, admin: Admin, services: Gateway) -> KeyReport:
     report = await _change(
         services, name, lambda record: {"revoked_at": record.revoked_at or time.time()}, even_if_revoked=True
     )
-    await services.approvals.withdraw_all(name)
+    for each in services.keys.index().names_sharing_a_secret(name):
+        await services.approvals.withdraw_all(each)
     await admin.record("key.revoke", name)
     return report
 
@@ -190,6 +191,7 @@ async def _change(
             raise HTTPException(409, f"The key `{name}` is revoked, which is final. Create another.")
         return record.model_copy(update=fields(record))
 
+    await services.keys.directory.read()
     return _report(await services.keys.directory.change(name, edit))
 
 

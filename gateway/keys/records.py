@@ -45,7 +45,8 @@ class KeyRecord(BaseModel):
 
     def ends_by_digest(self) -> dict[str, Ends]:
         has_an_end = self.revoked_at is not None or (self.source == "config" and self.expires_at is not None)
-        return self.earlier | ({self.digest: (self.expires_at, self.revoked_at)} if has_an_end else {})
+        ended = (self.digest, *self.retiring) if has_an_end else ()
+        return self.earlier | dict.fromkeys(ended, (self.expires_at, self.revoked_at))
 
     def revocations(self) -> dict[str, float]:
         """When each of this name's secrets was revoked, by digest."""

@@ -39,6 +39,11 @@ class Index(NamedTuple):
     required: bool
     """Callers need a key. Once true it stays so, even if the keys are removed or the store loses them."""
 
+    def names_sharing_a_secret(self, name: str) -> set[str]:
+        """The name itself, and each key whose secret is one of its own: they are revoked together."""
+        digests = {record.digest, *record.retiring} if (record := self.by_name.get(name)) else set()
+        return {name, *(other for other, each in self.by_name.items() if each.digest in digests)}
+
 
 class Keys:
     def __init__(self, services: "Services") -> None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.gateways import ADMIN_TOKEN
-from tests.support.keys import create_key
+from tests.support.keys import create_key, tidegate
 from tests.support.money import PRICED
 from tests.support.waiting import eventually
 
@@ -147,8 +147,21 @@ def test_revoking_a_copy_in_the_config_revokes_the_virtual_secret(gateway, one_a
     gw.write_config(CONFIG)
     eventually(lambda: gw.admin("GET", "/admin/keys/copy").status_code == 404)
     assert gw.admin("GET", "/admin/keys/virtual").json()["status"] == "revoked"
-    assert gw.admin("POST", "/admin/keys/virtual/resume").status_code == 409
     assert one_agent(gw, key=secret).ask("Hi").status == 401
+    rotation = tidegate("keys", "rotate", "virtual", "--config", gw.config_path)
+    assert rotation.returncode and "is revoked" in rotation.stderr
+
+
+def test_a_secret_from_before_a_rotation_stays_revoked_when_the_config_takes_its_name(gateway, one_agent):
+    gw = gateway()
+    old = create_key(gw, "bot")
+    for action in ("rotate", "revoke"):
+        gw.admin("POST", f"/admin/keys/bot/{action}").raise_for_status()
+    gw.write_config({"keys": {"bot": {"secret": "a-new-secret"}}})
+    eventually(lambda: gw.admin("POST", "/admin/keys/bot/resume").status_code == 200)
+    gw.write_config({"keys": {"bot": {"secret": old}}})
+    eventually(lambda: one_agent(gw, key="a-new-secret").ask("Hi").status == 401)
+    assert one_agent(gw, key=old).ask("Hi").status == 401
 
 
 def test_a_configured_key_keeps_the_revocation_of_the_virtual_key_that_it_hides(gateway, one_agent):

@@ -9,6 +9,7 @@ from gateway.cli.main import main
 from gateway.demo.provider import Call, Gate, Reply
 from tests.support.agent import tool
 from tests.support.gateways import ADMIN_TOKEN
+from tests.support.keys import create_key
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 from tests.support.webhooks import Receiver
@@ -269,6 +270,22 @@ def test_a_stop_a_revocation_and_an_erasure_end_a_hold(gateway, provider, one_ag
     assert served.admin(method, f"/admin/{path}").is_success
     assert "was withdrawn, so no call was passed on. Do not try again" in step.result().refusal.message
     assert decide(served, held).status_code == (404 if method == "DELETE" else 409)
+
+
+@pytest.mark.parametrize(("holder", "revoked"), [("virtual", "copy"), ("copy", "virtual")])
+def test_a_revocation_under_another_name_ends_a_hold(gateway, provider, one_agent, background, holder, revoked):
+    served = gateway(config())
+    secret = create_key(served, "virtual")
+    provider.always(LARGE)
+    for name in ("virtual", "copy"):
+        eventually(lambda name=name: served.admin("GET", f"/admin/keys/{name}").is_success)
+        if name == holder:
+            step = background(one_agent(served, tools=TOOLS, key=secret).ask, "Refund me.")
+            [held] = pending(served)
+        served.write_config(config(settings={"keys": {"copy": {"secret": secret}}}))
+    served.admin("POST", f"/admin/keys/{revoked}/revoke")
+    assert (held["key"], decide(served, held).status_code) == (holder, 409)
+    assert "was withdrawn" in step.result().refusal.message
 
 
 def test_a_webhook_closes_an_approval_that_is_withdrawn(gateway, provider, one_agent):
