@@ -375,6 +375,7 @@ def test_a_count_for_an_alias_obeys_an_earlier_rule(with_local, provider):
     ("model", "priced", "to", "answerer"),
     [
         ("mine", "openai/*", "openai/small", "openai/small"),
+        ("mine", "*/*", "openai/small", "openai/small"),
         ("mine", "openai/mine", "local/*", "openai/mine"),
         ("mine", "mine", "local/*", "local/mine"),
         ("openai/mine", "openai/mine", "local/*", "local/openai/mine"),
@@ -394,3 +395,9 @@ def test_observing_sends_no_provider_an_alias_that_a_general_rule_took(with_loca
     one_agent(gw, dialect="responses", model="auto").ask("Hi")
     gw.post("/v1/responses/input_tokens", json={"model": "auto", "input": "Hi"})
     assert [each.model for each in provider.requests] == ["large", "large"]
+
+
+def test_observing_takes_no_name_for_an_alias_that_its_own_rule_keeps(with_local, one_agent):
+    moved = {"model": "my-tuned", "when": "key.team == 'eu'", "to": "local/*"}
+    step = one_agent(with_local(mode="observe", routes=[moved, {"to": "openai/small"}]), model="my-tuned").ask("Hi")
+    assert answered_by(step) == "openai/my-tuned" and "would_route" in step.flags
