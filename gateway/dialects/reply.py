@@ -11,6 +11,9 @@ from gateway.dialects.sse import Frame
 PartKind = Literal["text", "refusal", "reasoning", "call", "quote"]
 """A `quote` is text that the provider repeats or cites beside the answer."""
 
+GAVE_UP = ("error", "abort", "insufficient_system_resource")
+"""How OpenRouter, vLLM and DeepSeek end a reply that failed. No other API has such a stop reason."""
+
 
 class Part:
     """One block of text, or the arguments of one tool call."""

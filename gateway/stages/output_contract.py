@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 from gateway.config.policy import Policy
 from gateway.dialects import exact_json
-from gateway.dialects.reply import Part
+from gateway.dialects.reply import GAVE_UP, Part
 from gateway.dialects.view import RequestView
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
@@ -15,7 +15,7 @@ from policies.output.contracts import check_answer, is_unfinished_json, repeated
 from policies.pii.masking import PLACEHOLDER
 from policies.schemas import Schema, UnusableSchema, schema_from_json
 
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
 _DECLINED = (
     *("refusal", "content_filter", "safety", "prohibited_content", "blocklist", "spii", "recitation"),
     *("other", "jailbreak", "image_safety", "model_armor"),
@@ -90,7 +90,7 @@ class _Contract(Watcher):
 
     def last_edits(self) -> None:
         reply = self._attempt.reply
-        if reply.finish_reason.lower() in _CUT_OFF + _DECLINED:  # `[1]` after `[` may be only the first row
+        if reply.finish_reason.lower() in _CUT_OFF + _DECLINED + GAVE_UP:  # `[1]` after `[` may be only the first row
             self._wrapped = {part: each for part, each in self._wrapped.items() if each.is_fenced}
         for choice in final_choices(reply) if self._wrapped else ():
             for part in filter(self._wrapped.__contains__, self._answer_of(choice)):

@@ -93,11 +93,17 @@ class Restorer:
 
     def _in_json(self, offset: int) -> bool:
         text = "".join(self._pieces)
-        if prefill := self._prefill:
-            fence = OPENING_FENCE.search(text, 0, offset)
-            if repeats(prefill, text) is not False or (fence and repeats(prefill, text[fence.end() :]) is not False):
-                prefill += "\n"  # ends the string that the prefill may have left open
-            text, self._start = prefill + text, len(prefill)
+        if self._prefill and not _starts_afresh(self._prefill, text, offset):
+            text, self._start = self._prefill + text, len(self._prefill)
         self._place.append(text)
         self._prefill, self._pieces = "", []
         return self._place.in_json_string(self._start + offset)
+
+
+def _starts_afresh(prefill: str, text: str, placeholder_at: int) -> bool:
+    """Whether the text repeats a prefill that ends in a string. After any other, such as `[`, it may be going on."""
+    place = JsonPlace()
+    place.append(prefill)
+    fence = OPENING_FENCE.search(text, 0, placeholder_at)
+    beginnings = (text, text[fence.end() :]) if fence else (text,)
+    return place.in_string(len(prefill)) and any(repeats(prefill, each) is not False for each in beginnings)

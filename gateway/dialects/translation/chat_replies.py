@@ -12,15 +12,13 @@ from gateway.dialects import exact_json
 from gateway.dialects.chat.reader import read_usage
 from gateway.dialects.dialect import Dialect, count
 from gateway.dialects.document import dig
+from gateway.dialects.reply import GAVE_UP
 from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
 from gateway.dialects.translation import errors
 from gateway.dialects.translation.base import Translator
 
 Kind = Literal["reasoning", "text", "refusal", "call"]
-
-_GAVE_UP = ("error", "abort", "insufficient_system_resource")
-"""How OpenRouter, vLLM and DeepSeek end a reply that failed. No other API has such a stop reason."""
 
 
 @dataclass(slots=True, eq=False)
@@ -196,6 +194,6 @@ class FromChat(Translator):
 
 
 def _error_in(body: dict[str, Any]) -> Any:
-    if not body.get("error") and (reason := dig(body, "choices", 0, "finish_reason")) in _GAVE_UP:
+    if not body.get("error") and (reason := dig(body, "choices", 0, "finish_reason")) in GAVE_UP:
         return dig(body, "choices", 0, "error") or f"The provider broke off its reply: {reason}."
     return body.get("error")

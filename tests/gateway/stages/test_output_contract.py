@@ -205,13 +205,15 @@ def test_a_fenced_text_goes_on_once_a_call_follows(client, provider):
     assert step.result().calls
 
 
-@pytest.mark.parametrize("reason", ["max_tokens", "model_context_window_exceeded", "refusal"])
+@pytest.mark.parametrize(
+    "reason", ["max_tokens", "model_context_window_exceeded", "model_length", "refusal", "abort", "error"]
+)
 def test_a_first_row_that_was_cut_off_is_no_repeated_prefill(served, provider, one_agent, reason):
     provider.script(Reply("[1, 2]", extra={"stop_reason": reason}))
     agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema={"type": "array"})
     agent.history = [{"role": "user", "content": "List them."}, {"role": "assistant", "content": "["}]
     refusal = agent.step().refusal
-    assert (refusal.code, "cut off" in refusal.message) == ("output_invalid", reason != "refusal")
+    assert (refusal.code, "cut off" in refusal.message) == ("output_invalid", reason.startswith("m"))
 
 
 def test_a_closed_fence_shows_that_an_answer_is_whole(served, provider, one_agent, stream):
