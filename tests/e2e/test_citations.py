@@ -1,11 +1,9 @@
 """A citation points at the same words after an edit as before it."""
 
-import json
-
 import pytest
 
-from gateway.demo.provider import Raw
 from tests.support.gateways import providers_at
+from tests.support.raw_replies import raw
 
 EMAIL = "maria.keller@posteo.de"
 CITED = "Köln is open"
@@ -58,13 +56,6 @@ def gemini():
         "groundingChunks": [{"web": page}, {"retrievedContext": {**page, "text": TEXT, "ragChunk": {"text": TEXT}}}],
     }
     return candidate(TEXT, **last), [*map(candidate, PIECES[:-1]), candidate(PIECES[-1], **last)]
-
-
-def raw(reply, stream):
-    if stream:
-        body = "".join(f"data: {json.dumps(event)}\n\n" for event in reply)
-        return Raw(body.encode(), headers={"content-type": "text/event-stream"})
-    return Raw(json.dumps(reply).encode(), headers={"content-type": "application/json"})
 
 
 def spans_in(value):

@@ -197,13 +197,32 @@ def test_only_a_completed_check_has_returned(under, provider, status, code):
         lambda words: {"type": "document", "context": words, "source": {"type": "text", "data": "Hi"}},
         lambda words: {"type": "search_result", "title": words, "source": "wiki", "content": [text("Hi")]},
         lambda words: {"type": "browser_state", "tabs": [{"tab_id": "1", "title": words}]},
+        lambda words: {"type": "document", "source": {"type": "text", "data": words}},
+        lambda words: {"type": "document", "source": {"type": "content", "content": [text(words)]}},
+        lambda words: {"type": "search_result", "title": "Hi", "source": "wiki", "content": [text(words)]},
     ],
-    ids=["document", "search result", "tab"],
+    ids=["context", "title", "tab", "plain document", "document in blocks", "search result"],
 )
-def test_titles_are_screened_and_masked(under, provider, block):
+def test_retrieved_texts_and_their_titles_are_screened_and_masked(under, provider, block):
     send = under("messages", {"injection": {"tool": "block"}, "pii": {"mask": True}})
     assert send(messages=[GO, *answered(use("look"), [block(INJECTION)])]).code == "injection_blocked"
     assert send(messages=[GO, *answered(use("look"), [block(f"From {EMAIL}")])]).status == 200
+    assert EMAIL.encode() not in provider.last.body
+
+
+@pytest.mark.parametrize(
+    "output",
+    [lambda words: [{"stdout": words}], lambda words: [{"stderr": words}], lambda words: {"page": words}],
+    ids=["stdout", "stderr", "object"],
+)
+def test_a_shells_output_is_screened_and_masked(under, provider, output):
+    send = under("responses", {"injection": {"tool": "block"}, "pii": {"mask": True}})
+    call = {"type": "shell_call", "call_id": "a", "action": {"commands": ["cat mail"]}}
+    attacked, private = (
+        send(input=[GO, call, {"type": "shell_call_output", "call_id": "a", "output": output(words)}])
+        for words in (INJECTION, f"From {EMAIL}")
+    )
+    assert (attacked.code, private.status) == ("injection_blocked", 200)
     assert EMAIL.encode() not in provider.last.body
 
 

@@ -218,6 +218,7 @@ async def test_a_long_outage_sums_what_it_cannot_itemise(connect):
         written += batch
         backlog.remove(batch)
     assert [each.bill.usd for each in written] == [3, 3, 144]
+    assert (written[-1].hold["accounts"], written[-1].hold["step"]) == ([KEY], 48)
 
 
 def test_no_name_reaches_into_another_account():

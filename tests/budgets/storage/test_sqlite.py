@@ -33,6 +33,12 @@ async def test_only_the_owner_can_read_the_files(database):
     assert {stat.S_IMODE(path.stat().st_mode) for path in database.path.parent.iterdir()} == {0o600}
 
 
+async def test_a_write_that_fails_half_way_leaves_nothing(database):
+    half = database.write(lambda db: db.executemany("INSERT INTO notes VALUES (?)", [("half",), (None,)]))
+    await asyncio.gather(note(database, "a"), half, note(database, "b"), return_exceptions=True)
+    assert notes(database) == ["a", "b"]
+
+
 async def test_a_failing_write_leaves_its_neighbours_alone(database):
     results = await asyncio.gather(*(note(database, text) for text in ("a", None, "b")), return_exceptions=True)
     assert isinstance(results[1], sqlite3.IntegrityError)

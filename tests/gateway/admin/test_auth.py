@@ -2,6 +2,7 @@
 
 import re
 import stat
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -70,6 +71,25 @@ def test_who_changed_what_is_on_record_and_outlasts_a_restart(gateway):
     ]
     assert audit(actor="ann", target="new") == audit(before=revoked["at"], limit=1) == [paused]
     assert audit(action="key.c") == [created]
+
+
+def test_every_kind_of_change_is_on_record(gateway, one_agent):
+    gw = gateway(policy={"budgets": {"key": {"max_usd_per_day": 1}}})
+    one_agent(gw, key=create_key(gw, "new"), headers={"x-tidegate-run": "job"}).ask("Hi")
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+    changes = {
+        "key.update": ("PATCH", "keys/new", {"expires_at": tomorrow}),
+        "key.rotate": ("POST", "keys/new/rotate", None),
+        "key.resume": ("POST", "keys/new/resume", None),
+        "budget.grant": ("POST", "budgets/key/new/grants", {"usd": 1, "until": tomorrow}),
+        "budget.end_grants": ("DELETE", "budgets/key/new/grants", None),
+        "run.stop": ("POST", "runs/job/stop", None),
+        "conversation.erase": ("DELETE", "conversations/any?key=new", None),
+        "user.erase": ("DELETE", "users/kim", None),
+    }
+    for method, path, body in changes.values():
+        gw.admin(method, f"/admin/{path}", json=body).raise_for_status()
+    assert [entry["action"] for entry in gw.admin("GET", "/admin/audit").json()] == [*reversed(changes), "key.create"]
 
 
 def test_an_unset_token_is_generated_for_the_owner_alone(gateway):

@@ -28,6 +28,7 @@ def test_a_key_has_its_policy_until_that_is_changed(gw, one_agent):
         return [caller.ask("Hi"), caller.ask("And then?")][1]
 
     assert second_step("a").code == "iteration_limit"
+    assert gw.admin("PATCH", "/admin/keys/brief", json={"policy": "defualt"}).status_code == 422
     changed = gw.admin("PATCH", "/admin/keys/brief", json={"policy": "default"}).json()
     assert (changed["team"], changed["attributes"]) == ("support", {"workspace": "w-7"})
     assert second_step("b").status == 200

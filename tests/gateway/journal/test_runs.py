@@ -167,6 +167,15 @@ def test_content_is_kept_only_when_asked_and_never_in_the_clear(gateway, ask, wa
     assert stored and b"quokka" not in b"".join(stored)
 
 
+def test_erasing_a_user_takes_their_runs_outcome_too(gateway, config, ask):
+    served = gateway(config)
+    ask(served, "job", user="marta")
+    report(served, "job", True).raise_for_status()
+    served.admin("DELETE", "/admin/users/marta")
+    ask(served, "job", user="jan")
+    assert eventually(lambda: served.admin("GET", "/admin/runs").json()["runs"])[0]["outcome"] is None
+
+
 def test_erasing_a_user_leaves_the_steps_that_were_written_beside_theirs(gateway, config, ask):
     served = gateway(config)
     ask(served, "hers", user="marta"), ask(served, "his", user="jan"), ask(served, "bobs", user="marta", key="sk-bob")

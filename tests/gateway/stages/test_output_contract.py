@@ -41,7 +41,14 @@ def test_a_valid_answer_keeps_its_bytes(client, provider, policy):
 @pytest.mark.usefixtures("deltas_apart")
 def test_a_code_fence_is_stripped(client, provider, policy, wrap):
     provider.script(Reply(*cut(wrap.format(GOOD), 2)))
-    assert (client(policy).ask("Rate it.").text, len(provider.requests)) == (GOOD, 1)
+    step = (agent := client(policy)).ask("Rate it.")
+    assert (step.text, len(provider.requests)) == (GOOD, 1)
+    assert "fence_stripped" in step.flags or agent.stream
+
+
+def test_a_value_beside_a_fence_goes_with_it(client, provider):
+    provider.script(f"For maria.keller@posteo.de:\n```json\n{GOOD}\n```\nAsk jonas.keller@posteo.de too.")
+    assert client("default").ask("Rate it.").text == GOOD
 
 
 def test_text_under_no_contract_keeps_its_fence(client, provider):
@@ -158,7 +165,8 @@ def test_an_answer_that_repeats_its_prefill_continues_it(served, provider, one_a
     provider.script(*before, Reply(*cut(again, 3)))
     agent = one_agent(served, dialect="messages", stream=stream, key=f"sk-for-the-{policy}", schema=SCHEMA)
     agent.history = [{"role": "user", "content": "Rate it."}, {"role": "assistant", "content": '{"score":'}]
-    assert json.loads('{"score":' + agent.step().text) == {"score": 7}
+    assert json.loads('{"score":' + (step := agent.step()).text) == {"score": 7}
+    assert "prefill_repeated" in step.flags or stream
 
 
 @pytest.mark.parametrize(("answer", "status"), [('{"t": "Hello world"}', 200), ('{"t": "Hel lo world"}', 422)])

@@ -210,6 +210,13 @@ def test_wrap_up_gives_one_last_step_with_the_same_tools_switched_off(provider, 
     assert (agent.ask("Carry on").status, provider.last.user_texts[1:]) == (200, [note, "Carry on"])
 
 
+def test_a_loops_last_step_is_asked_to_answer(provider, limited, one_agent):
+    provider.always(Call("work"))
+    agent = one_agent(limited(run={"max_repeats": 2, "on_limit": "wrap_up"}), tools=["work"], key=new_key())
+    agent.run("Go")
+    assert [got.json.get("tool_choice") for got in provider.requests[-2:]] == [None, "none"]
+
+
 @pytest.mark.parametrize(
     ("run", "code"),
     [({"max_usd": 0.02}, "cost_budget"), ({"max_tokens": 5000}, "token_budget"), ({"max_repeats": 2}, "loop_detected")],

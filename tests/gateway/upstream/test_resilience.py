@@ -4,10 +4,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
 from gateway.demo.provider import Failure, Gate, Hangup, Opening, Pause, Raw, Reply, StreamError, Usage
+from gateway.upstream import health
 from tests.support.money import RATES, Meter, cost_header
 from tests.support.routing import answered_by, deployment
 from tests.support.waiting import eventually
@@ -72,6 +74,14 @@ def test_a_stream_that_opens_and_then_says_nothing_falls_back(with_spare, provid
     provider.script(Reply(Opening(), Gate()), Reply("The tide ", Pause(0.5), "turns."))
     assert answered_by(agent(gw).ask("Hi")) == "spare/dear"
     assert agent(gw).ask("And now?").text == "The tide turns."
+
+
+def test_a_fallback_without_a_price_is_skipped_where_those_are_refused(gateway, provider, one_agent):
+    routes = [{"model": "three", "to": ["openai/cheap", "openai/unheard-of", "openai/cheap-2"]}]
+    gw = gateway({"prices": {"cheap*": RATES}, "unpriced": "refuse"}, policy={"routes": routes})
+    provider.script(Failure(503))
+    step = one_agent(gw, model="three").ask("Hi")
+    assert answered_by(step) == "openai/cheap-2" and "fallback_skipped" in step.flags
 
 
 def test_a_fallback_that_the_budget_does_not_admit_is_skipped(gateway, provider, one_agent):
@@ -173,6 +183,15 @@ def test_a_long_wait_is_left_to_the_client(alone, provider, one_agent, name):
     step = one_agent(alone(retries=3)).ask("Hi")
     assert (step.status, len(provider.requests)) == (429, 1)
     assert headers.items() <= dict(step.headers).items()
+
+
+def test_after_a_rest_one_request_alone_is_let_through(monkeypatch):
+    settings = SimpleNamespace(breaker=SimpleNamespace(failures=1, cooldown_seconds=30))
+    breakers, target = health.Health(), SimpleNamespace(label="main/cheap", provider=settings)
+    monkeypatch.setattr(health, "monotonic", lambda: 0)
+    breakers.failed(target, None)
+    monkeypatch.setattr(health, "monotonic", lambda: 31)
+    assert [breakers.admit(target) for _ in range(3)] == [True, False, False]
 
 
 def test_the_breaker_rests_a_deployment_and_lets_it_back(with_spare, provider, one_agent):

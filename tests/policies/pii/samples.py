@@ -95,7 +95,7 @@ HARMLESS = [
     "Sizes: 1024 2048 4096 8192 and 100 200 300 400 500.",
     "Mozilla/5.0 (X11) Chrome/120.0.0.0 Safari/537.36 Edg/120.0.0.0 OPR/106.0.0.0",
     "git clone git@github.com:acme/site.git && ssh -T git@gitlab.com",
-    "a[1::2], std::vector, Face::add, @decorator, 12:30:45",
+    "a[1::2], std::vector, Face::add, @decorator, 12:30:45, 2a02::6b8::242",
     "password = request.form['password']\ntoken = get_token(user)\napi_key = os.environ['API_KEY']",
     'password: ${DB_PASSWORD}\napi_key = "your-api-key"\n"password": "********"\npassword: str',
     "The password is incorrect. Your password must be 8-12 characters. Passwords are hashed with PBKDF2-SHA256.",

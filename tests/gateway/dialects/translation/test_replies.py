@@ -101,6 +101,37 @@ def test_a_free_form_call_gets_its_namespace_and_plain_input_back():
     assert (made.namespace, made.name, made.text, made.free_form) == ("shell", "exec", "ls -l", True)
 
 
+def test_a_responses_client_gets_every_event_of_an_item_in_order():
+    events = [delta(reasoning_content="Hm."), delta(content="Hi."), call("{}", "look", id="c"), delta("tool_calls")]
+    _, seen = relay(RESPONSES, events)
+    assert [each["sequence_number"] for each in seen] == list(range(len(seen)))
+    assert [each["type"].removeprefix("response.") for each in seen] == [
+        *("created", "in_progress"),
+        *("output_item.added", "reasoning_text.delta", "reasoning_text.done", "output_item.done"),
+        *("output_item.added", "content_part.added", "output_text.delta", "output_text.done"),
+        *("content_part.done", "output_item.done"),
+        *("output_item.added", "function_call_arguments.delta", "function_call_arguments.done", "output_item.done"),
+        "completed",
+    ]
+
+
+def test_streamed_thinking_reaches_a_chat_client_as_it_does_whole():
+    said, thought = {"type": "text", "text": "Well."}, {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    events = [
+        {"type": "message_start", "message": {"id": "msg"}},
+        {"type": "content_block_start", "index": 0, "content_block": said},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "content_block_start", "index": 1, "content_block": {"type": "thinking"}},
+        {"type": "content_block_delta", "index": 1, "delta": {"type": "thinking_delta", "thinking": "Hm."}},
+        {"type": "content_block_delta", "index": 1, "delta": {"type": "signature_delta", "signature": "c2ln"}},
+        {"type": "content_block_stop", "index": 1},
+    ]
+    whole = BRIDGES["chat"].replies({"model": "m"}).whole({"id": "msg", "content": [said, thought]})
+    message = whole["choices"][0]["message"]
+    assert (message["reasoning_content"], message["reasoning_details"][0]["signature"]) == ("Hm.", "c2ln")
+    assert relay(CHAT, events)[1][-1]["choices"][0]["delta"]["reasoning_details"] == message["reasoning_details"]
+
+
 def test_a_messages_stream_keeps_its_cache_counts_and_gives_empty_calls_arguments():
     usage = {"input_tokens": 10, "output_tokens": 1, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30}
     usage["cache_creation"] = {"ephemeral_1h_input_tokens": 25}

@@ -123,6 +123,16 @@ def test_a_chat_tool_loop_becomes_messages():
     }
 
 
+def test_a_temperature_that_messages_would_refuse_is_lowered():
+    assert chat_to_messages.translate({"model": "m", "messages": HI, "temperature": 1.5}).body["temperature"] == 1
+
+
+def test_a_responses_request_keeps_its_earlier_answers_and_its_output_limit():
+    answer = {"role": "assistant", "content": [{"type": "output_text", "text": "Hello."}]}
+    body = responses_to_chat.translate({"model": "m", "input": [*HI, answer, *HI], "max_output_tokens": 90}).body
+    assert (body["messages"], body["max_tokens"]) == ([*HI, {"role": "assistant", "content": "Hello."}, *HI], 90)
+
+
 def test_namespaced_free_form_tools_become_chat_functions():
     shell = {"type": "namespace", "name": "shell", "tools": [{"type": "custom", "name": "exec"}]}
     image = {"type": "input_image", "image_url": PNG_PART["image_url"]["url"]}
@@ -142,6 +152,7 @@ def test_namespaced_free_form_tools_become_chat_functions():
         }
     ).body
     assert [tool["function"]["name"] for tool in body["tools"]] == ["shell__exec"]
+    assert body["tools"][0]["function"]["parameters"]["required"] == ["input"]
     assert body["response_format"]["json_schema"] == {"name": "x", "schema": SCHEMA, "strict": True}
     call = chat_call("a", "shell__exec", '{"input":"ls"}')
     assert body["messages"] == [
@@ -176,6 +187,7 @@ def test_a_moved_cache_marker_does_not_change_the_translation():
             {"messages": [{"role": "assistant", "content": [{"type": "redacted_thinking", "data": "x"}]}, *HI]},
             {"signed_thinking"},
         ),
+        (messages_to_chat, {"messages": [*HI, {"role": "assistant", "content": "Well,"}]}, {"prefill"}),
         (chat_to_messages, {"seed": 0, "temperature": 1.5, "store": False}, {"seed", "temperature_above_1"}),
         (chat_to_messages, {"messages": [*HI, {"role": "system", "content": "Late."}]}, {"messages.system_role"}),
         (responses_to_chat, {"store": True, "tools": [{"type": "web_search"}]}, {"store", "tools.web_search"}),

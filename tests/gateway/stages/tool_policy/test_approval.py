@@ -86,6 +86,21 @@ def test_silence_denies(shared_gateway, provider, raw_agent):
     assert (expired["status"], decide(impatient, expired).status_code) == ("expired", 409)
 
 
+def test_a_webhook_tells_of_an_approval_that_expired(gateway, provider, one_agent):
+    with Receiver() as receiver:
+        impatient = gateway(config(settings={"webhooks": [receiver.config()]}, approval_timeout_seconds=0.1))
+        provider.script(LARGE)
+        one_agent(impatient, tools=TOOLS).ask("Refund me.")
+        assert receiver.wait("approval.expired")["data"]["id"] == receiver.wait("approval.requested")["data"]["id"]
+
+
+def test_a_reply_with_too_many_calls_to_approve_asks_nobody(gateway, provider, one_agent):
+    served = gateway(config(approval_timeout_seconds=0.1))
+    provider.script(Reply(*(Call("refund", {"amount": 500 + n}) for n in range(65))))
+    assert "more than the limit of 64 calls" in one_agent(served, tools=TOOLS).ask("Refund all.").refusal.message
+    assert served.admin("GET", "/admin/approvals?status=all").json() == []
+
+
 def test_an_approval_covers_one_call_once(desk, provider, one_agent, background):
     provider.always(LARGE)
     steps = [background(one_agent(desk, tools=TOOLS, stream=True).ask, "Refund me once.") for _ in range(2)]
