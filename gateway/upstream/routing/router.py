@@ -83,7 +83,7 @@ class Router:
         """Those of a rule's targets that hold under `mode: observe` too, since the request has nowhere else to go."""
         if not choice.rule.to or dialect.name not in self._config.default_providers:
             return targets
-        if self._is_renamed(model, dialect) and self.is_made_up(model, dialect):
+        if model in self.aliases(dialect) and self._is_sent_away(model, dialect) and self.is_made_up(model, dialect):
             return targets
         home = first_target(self._config, dialect, model)
         is_at_home = _is_listed(home) or self._is_priced(home.label, f"{home.name}/")
@@ -111,11 +111,15 @@ class Router:
         permitted = permits == "always" or (permits == "unless_fixed" and mode in ("keep", "auto"))
         return asked if asked and permitted else mode
 
-    def _is_renamed(self, model: str, dialect: Dialect) -> bool:
-        """A rule that only moves a model, as to `local/*`, shows that its name is real."""
-        rules = (each.rule for each in self.choices if each.rule.model == model)
-        targets = (names.Target.parse(text, model) for rule in rules for text in names.members(rule.to))
-        return model in self.aliases(dialect) and any(each.model != model for each in targets)
+    def _is_sent_away(self, model: str, dialect: Dialect) -> bool:
+        """Whether the rules that name a model show that it is unknown where unrouted requests go."""
+        home = first_target(self._config, dialect, model).name
+        for rule in (each.rule for each in self.choices if each.is_alias and each.rule.model == model):
+            targets = [names.Target.parse(text, model) for text in names.members(rule.to)]
+            always_moved = not rule.when and all(each.provider != home for each in targets)
+            if always_moved or any(each.model != model for each in targets):
+                return True
+        return False
 
     def _is_priced(self, name: str, prefix: str = "") -> bool:
         """A price for all of a provider's models, as `local/*` is, tells of none of them."""

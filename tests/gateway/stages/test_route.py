@@ -397,7 +397,16 @@ def test_observing_sends_no_provider_an_alias_that_a_general_rule_took(with_loca
     assert [each.model for each in provider.requests] == ["large", "large"]
 
 
-def test_observing_takes_no_name_for_an_alias_that_its_own_rule_keeps(with_local, one_agent):
-    moved = {"model": "my-tuned", "when": "key.team == 'eu'", "to": "local/*"}
-    step = one_agent(with_local(mode="observe", routes=[moved, {"to": "openai/small"}]), model="my-tuned").ask("Hi")
-    assert answered_by(step) == "openai/my-tuned" and "would_route" in step.flags
+@pytest.mark.parametrize(
+    ("own_rule", "answerer"),
+    [
+        ({"when": "key.team == 'eu'", "to": "local/*"}, "openai/mine"),
+        ({"to": [{"openai/*": 3, "local/*": 1}]}, "openai/mine"),
+        ({"to": "local/*"}, "local/big"),
+    ],
+)
+def test_observing_leaves_a_model_at_home_only_if_its_own_rule_would(with_local, one_agent, own_rule, answerer):
+    general = {"when": "request.dialect == 'chat'", "to": "local/big"}
+    gw = with_local(mode="observe", routes=[general, {"model": "mine", **own_rule}])
+    step = one_agent(gw, model="mine").ask("Hi")
+    assert (answered_by(step), "would_route" in step.flags) == (answerer, answerer == "openai/mine")
