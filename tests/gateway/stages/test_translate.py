@@ -48,6 +48,7 @@ def test_a_tool_loop_with_parallel_calls_completes_and_only_appends(bridged, pro
     first, second, last = provider.requests
     assert (last.dialect, last.system, last.tool_names) == (UPSTREAM[dialect], "You know the sea.", ["tide"])
     assert last.tool_results == ["Noon in Brest", "Noon in Île de Sein", "Noon in Cork"]
+    assert ("anthropic-version" in last.headers) == (last.dialect == "messages")
     assert last.prompt.startswith(second.prompt) and second.prompt.startswith(first.prompt)
     assert "sk-caller" not in str(list(last.headers.values()))
 

@@ -101,6 +101,18 @@ def test_a_free_form_call_gets_its_namespace_and_plain_input_back():
     assert (made.namespace, made.name, made.text, made.free_form) == ("shell", "exec", "ls -l", True)
 
 
+@FROM_CHAT
+def test_replies_get_ids_of_their_own_and_keep_the_model_and_a_refusal(client):
+    head, message = {"id": "same", "model": "served"}, {"refusal": "I cannot."}
+    whole = head | {"choices": [{"message": message, "finish_reason": "stop"}]}
+    replies = [BRIDGES[client.name].replies({"model": "m"}).whole(whole) for _ in range(2)]
+    for _ in range(2):
+        first = relay(client, [head | delta("stop", **message)])[1][0]
+        replies.append(first.get("message") or first["response"])
+    assert (len({each["id"] for each in replies}), {each["model"] for each in replies}) == (4, {"served"})
+    assert "I cannot." in json.dumps(replies[0])
+
+
 def test_a_responses_client_gets_every_event_of_an_item_in_order():
     events = [delta(reasoning_content="Hm."), delta(content="Hi."), call("{}", "look", id="c"), delta("tool_calls")]
     _, seen = relay(RESPONSES, events)

@@ -123,6 +123,14 @@ def test_a_chat_tool_loop_becomes_messages():
     }
 
 
+@pytest.mark.parametrize("after", [[], [{"role": "assistant", "content": "A cat."}]])
+def test_an_image_in_a_result_follows_it_at_once(after):
+    use = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "look", "input": {}}]}
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": [PNG]}]}
+    messages = messages_to_chat.translate({"model": "m", "messages": [*HI, use, result, *after]}).body["messages"]
+    assert (messages[2]["role"], messages[3]["content"][-1], messages[4:]) == ("tool", PNG_PART, after)
+
+
 def test_a_temperature_that_messages_would_refuse_is_lowered():
     assert chat_to_messages.translate({"model": "m", "messages": HI, "temperature": 1.5}).body["temperature"] == 1
 
@@ -218,6 +226,7 @@ def test_what_is_left_behind_is_named(module, fields, dropped):
         (responses_to_chat, {"previous_response_id": "resp_1"}, "previous_response_id"),
         (responses_to_chat, {"input": [{"id": "msg_1"}]}, "input.item_reference"),
         (responses_to_chat, {"tool_choice": {"type": "web_search"}}, "tool_choice.web_search"),
+        (chat_to_messages, {"logprobs": True}, "logprobs"),
     ],
 )
 def test_what_would_change_the_meaning_is_refused_by_name(module, fields, name):
