@@ -43,14 +43,18 @@ class KeyRecord(BaseModel):
     earlier: dict[str, Ends] = {}
     """By digest, for the secrets that the config gave this name before. A rollback of the config brings them back."""
 
+    def digests(self) -> tuple[str, ...]:
+        """Of its secret, and of those that a rotation replaced."""
+        return self.digest, *self.retiring
+
     def ends_by_digest(self) -> dict[str, Ends]:
         has_an_end = self.revoked_at is not None or (self.source == "config" and self.expires_at is not None)
-        ended = (self.digest, *self.retiring) if has_an_end else ()
+        ended = self.digests() if has_an_end else ()
         return self.earlier | dict.fromkeys(ended, (self.expires_at, self.revoked_at))
 
     def revocations(self) -> dict[str, float]:
         """When each of this name's secrets was revoked, by digest."""
-        times = dict.fromkeys((self.digest, *self.retiring), self.revoked_at)
+        times = dict.fromkeys(self.digests(), self.revoked_at)
         times |= {digest: at for digest, (_, at) in self.earlier.items()}
         return {digest: at for digest, at in times.items() if at}
 

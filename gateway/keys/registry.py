@@ -41,7 +41,7 @@ class Index(NamedTuple):
 
     def names_sharing_a_secret(self, name: str) -> set[str]:
         """The name itself, and each key whose secret is one of its own: they are revoked together."""
-        digests = {record.digest, *record.retiring} if (record := self.by_name.get(name)) else set()
+        digests = record.digests() if (record := self.by_name.get(name)) else ()
         return {name, *(other for other, each in self.by_name.items() if each.digest in digests)}
 
 
