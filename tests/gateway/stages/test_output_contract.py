@@ -221,7 +221,10 @@ def test_a_first_row_that_was_cut_off_is_no_repeated_prefill(served, provider, o
     agent = one_agent(served, dialect="messages", key="sk-for-the-strict", schema={"type": "array"})
     agent.history = [{"role": "user", "content": "List them."}, {"role": "assistant", "content": "["}]
     refusal = agent.step().refusal
-    assert (refusal.code, "cut off" in refusal.message) == ("output_invalid", reason.startswith("m"))
+    assert (refusal.code, "cut off" in refusal.message) == (
+        "output_invalid",
+        reason not in ("refusal", "abort", "error"),
+    )
 
 
 def test_a_closed_fence_shows_that_an_answer_is_whole(served, provider, one_agent, stream):
