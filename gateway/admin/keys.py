@@ -115,7 +115,7 @@ async def create_key(key: NewKey, admin: Admin, services: Gateway) -> KeyWithSec
 
     def create(found: KeyRecord | None) -> KeyRecord:
         # A name owns runs, spend and objects at the provider, so it is never handed on.
-        if key.name in services.config.keys or (found and found.source == "virtual"):
+        if key.name in services.config.keys or (found and found.has_been_virtual):
             raise HTTPException(409, f"The name `{key.name}` is taken, even if that key is revoked. Choose another.")
         earlier = found.ends_by_digest() if found else {}
         return KeyRecord(created_at=time.time(), earlier=earlier, **secret_fields(secret), **key.as_stored())

@@ -40,8 +40,13 @@ class KeyRecord(BaseModel):
     expires_at: float | None = None
     revoked_at: float | None = None
     paused: bool = False
+    replaced_virtual_key: bool = False
     earlier: dict[str, Ends] = {}
     """By digest, for the secrets that the config gave this name before. A rollback of the config brings them back."""
+
+    @property
+    def has_been_virtual(self) -> bool:
+        return self.source == "virtual" or self.replaced_virtual_key
 
     def digests(self) -> tuple[str, ...]:
         """Of its secret, and of those that a rotation replaced."""

@@ -104,6 +104,7 @@ def configured_record(name: str, key: Key, stored: KeyRecord | None) -> KeyRecor
         team=key.team,
         attributes=key.attributes,
         paused=bool(stored and stored.paused),
+        replaced_virtual_key=bool(stored and stored.has_been_virtual),
         expires_at=expires_at,
         revoked_at=revoked_at,
         earlier=earlier,

@@ -176,6 +176,22 @@ def test_a_configured_key_keeps_the_revocation_of_the_virtual_key_that_it_hides(
     assert one_agent(gw, key=secret).ask("Hi").status == 401
 
 
+def test_a_virtual_keys_name_stays_taken_after_a_configured_key_has_replaced_it(gateway, one_agent):
+    gw = gateway(CONFIG)
+    secret = create_key(gw, "bot")
+    gw.write_config({"keys": {"bot": {"secret": "a-new-secret"}, "other": {"secret": "another-secret"}}})
+    eventually(lambda: one_agent(gw, key="a-new-secret").ask("Hi").status == 200)
+    for path in ("bot/pause", "bot/resume", "other/resume"):
+        gw.admin("POST", f"/admin/keys/{path}").raise_for_status()
+
+    gw.write_config(CONFIG)
+    eventually(lambda: gw.admin("GET", "/admin/keys/other").status_code == 404)
+
+    assert one_agent(gw, key=secret).ask("Hi").status == 401
+    assert gw.admin("POST", "/admin/keys", json={"name": "bot"}).status_code == 409
+    assert gw.admin("POST", "/admin/keys", json={"name": "other"}).status_code == 201
+
+
 def test_a_respelled_team_does_not_silently_free_its_virtual_keys(gateway_process):
     limit = {"max_usd_per_day": 1}
     gw = gateway_process({"teams": {"support": limit}})
