@@ -125,6 +125,8 @@ class Reply:
         self.consulted: list[tuple[str, Usage]] = []
         """Other models that the provider called for this answer, and what they used."""
         self.used_hosted_tools = self.has_commentary = False
+        self.is_translated = False
+        """The gateway writes it from another API's reply."""
         self.hosted_call = ""
         """The id of the last call that the provider ran itself."""
         self.continuation = ""

@@ -37,7 +37,7 @@ class Translate(Stage):
                 f"{error}. Leave that out, or use a model whose provider speaks {client.name}.",
             ) from None
         attempt.hide_usage = request.ask_for_usage()
-        attempt.translator = bridge.replies(request.body)
+        attempt.translator, attempt.reply.is_translated = bridge.replies(request.body), True
         attempt.dialect, attempt.request = bridge.target, bridge.target.view(Document(carried.body))
         attempt.details[self.name] = {"from": client.name, "to": bridge.target.name}
         report_dropped(exchange, carried.dropped)

@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
@@ -8,7 +9,7 @@ from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import Part, PartKind, Reply
 from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
-from gateway.dialects.translation.chat_to_messages import TEXT_BEFORE
+from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT, TEXT_BEFORE
 from gateway.dialects.view import RequestView
 
 _FIRST_CONTENT = ("choices", 0, "delta", "content")
@@ -94,16 +95,13 @@ class ChatReader(ReplyReader):
                 if text := message.get(field):
                     self._add_text(frame, choice, field, kind, text, (*path, field), spelled)
             for position, detail in objects(message.get("reasoning_details")):
-                # These carry signatures, and go back to the provider as they are.
-                if detail.get("signature") or detail.get("data"):
-                    self.reply.sign()
-                self.reply.quote(frame, detail.get("summary"), (*path, "reasoning_details", position, "summary"))
+                self._read_detail(frame, choice, message, detail, (*path, "reasoning_details", position))
             transcript = dig(message, "audio", "transcript")
             self._add_text(frame, choice, "content", "text", transcript, (*path, "audio", "transcript"), None)
         if type(content) is list:
-            for position, block in objects(content):
-                place = (*path, "content", position, "text")
-                self._add_text(frame, choice, "content", "text", block.get("text"), place, spelled)
+            for kind, text, place in texts_in_blocks(content):
+                field = "content" if kind == "text" else kind
+                self._add_text(frame, choice, field, kind, text, (*path, "content", *place), spelled)
         else:
             self._add_text(frame, choice, "content", "text", content, (*path, "content"), spelled)
         if has_more:
@@ -117,6 +115,21 @@ class ChatReader(ReplyReader):
                 self._add_call(frame, choice, 0, {"function_call": legacy}, path, spelled)
             if annotations := message.get("annotations"):
                 self._read_citations(frame, choice, annotations, (*path, "annotations"))
+
+    def _read_detail(
+        self, frame: Frame, choice: int, message: dict[str, Any], detail: dict[str, Any], path: Path
+    ) -> None:
+        """Its text is mostly a copy of `reasoning`. What Anthropic signs must go back as it came."""
+        if detail.get("signature") or detail.get("data"):
+            self.reply.sign()
+        is_signed = detail.get("signature") or detail.get("format") == REASONING_FORMAT
+        for field in ("summary",) if is_signed else ("summary", "text"):
+            text = detail.get(field)
+            original = self._open_texts.get((choice, "reasoning")) if text == message.get("reasoning") else None
+            if original and string(text):
+                self.reply.mirror(frame, original, string(text), (*path, field))
+            else:
+                self._add_text(frame, choice, "reasoning_details", "reasoning", text, (*path, field), None)
 
     def _read_citations(self, frame: Frame, choice: int, annotations: Any, path: Path) -> None:
         for position, annotation in objects(annotations):
@@ -196,6 +209,14 @@ class ChatReader(ReplyReader):
         encoded = not isinstance(arguments, str)
         text = exact_json.dumps_text(arguments) if encoded else arguments
         self.reply.add(frame, part, text, (*path, holder, field), encoded, spelled)
+
+
+def texts_in_blocks(content: list[Any]) -> Iterator[tuple[Literal["reasoning", "text"], Any, Path]]:
+    """Mistral's reasoning models send content as blocks, and their thinking as blocks within one."""
+    for position, block in objects(content):
+        for index, thought in objects(block.get("thinking")):
+            yield "reasoning", thought.get("text"), (position, "thinking", index, "text")
+        yield "text", block.get("text"), (position, "text")
 
 
 def _place_of_arguments(call: dict[str, Any]) -> tuple[str, str]:

@@ -74,7 +74,7 @@ class MessagesReader(ReplyReader):
             reply.add(frame, part, text, (*path, "input"), encoded=True)
         elif kind in THINKING_TYPES:
             part = reply.open(index, "reasoning")
-            part.signed = True
+            part.signed = not reply.is_translated
             reply.sign()
             reply.add(frame, part, string(block.get("thinking")), (*path, "thinking"))
         elif kind in HOSTED_CALL_TYPES:

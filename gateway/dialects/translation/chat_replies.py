@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
-from gateway.dialects.chat.reader import read_usage
+from gateway.dialects.chat.reader import read_usage, texts_in_blocks
 from gateway.dialects.dialect import Dialect, count
 from gateway.dialects.document import dig
 from gateway.dialects.reply import GAVE_UP
@@ -123,8 +123,10 @@ class FromChat(Translator):
             self._add_text("reasoning", message.get("reasoning_content") or message.get("reasoning"))
             content = message.get("content")
             if isinstance(content, list):
-                content = "".join(string(block.get("text")) for _, block in objects(content))
-            self._add_text("text", content)
+                for kind, text, _ in texts_in_blocks(content):
+                    self._add_text(kind, text)
+            else:
+                self._add_text("text", content)
             if annotations := message.get("annotations"):
                 self._add_citations(annotations)
             self._add_text("refusal", message.get("refusal"))
