@@ -85,7 +85,7 @@ def _is_strict(schema: Any) -> bool:
         return all(map(_is_strict, schema))
     if not isinstance(schema, dict):
         return True
-    if schema.get("type") == "object":
+    if "object" in (kind if isinstance(kind := schema.get("type"), list) else [kind]):
         required = schema.get("required") or ()
         optional = any(name not in required for name in schema.get("properties") or ())
         if optional or schema.get("additionalProperties") is not False:

@@ -10,11 +10,18 @@ from gateway.dialects.translation.carrying import Untranslatable
 SCHEMA = {"type": "object", "properties": {"z": {"type": "string"}, "a": {"type": "integer"}}}
 PNG = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
 PNG_PART = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+PDF = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "AAAA"}}
+PDF_FILE = {"filename": "document.pdf", "file_data": "data:application/pdf;base64,AAAA"}
+LOOK = {"type": "function", "function": {"name": "look"}}
 HI = [{"role": "user", "content": "Hi"}]
 
 
 def text(value, **more):
     return {"type": "text", "text": value, **more}
+
+
+def saying(*blocks, role="user"):
+    return [{"role": role, "content": list(blocks)}]
 
 
 def chat_call(call_id, name, arguments):
@@ -198,6 +205,12 @@ def test_a_moved_cache_marker_does_not_change_the_translation():
         (messages_to_chat, {"messages": [*HI, {"role": "assistant", "content": "Well,"}]}, {"prefill"}),
         (chat_to_messages, {"seed": 0, "temperature": 1.5, "store": False}, {"seed", "temperature_above_1"}),
         (chat_to_messages, {"messages": [*HI, {"role": "system", "content": "Late."}]}, {"messages.system_role"}),
+        (chat_to_messages, {"response_format": {"type": "json_object"}}, {"response_format.json_object"}),
+        (
+            chat_to_messages,
+            {"messages": saying({"type": "image_url", "image_url": PNG_PART["image_url"] | {"detail": "low"}})},
+            {"image_url.detail"},
+        ),
         (responses_to_chat, {"store": True, "tools": [{"type": "web_search"}]}, {"store", "tools.web_search"}),
         (
             responses_to_chat,
@@ -227,6 +240,33 @@ def test_what_is_left_behind_is_named(module, fields, dropped):
         (responses_to_chat, {"input": [{"id": "msg_1"}]}, "input.item_reference"),
         (responses_to_chat, {"tool_choice": {"type": "web_search"}}, "tool_choice.web_search"),
         (chat_to_messages, {"logprobs": True}, "logprobs"),
+        (chat_to_messages, {"tools": [{"type": "custom", "custom": {"name": "exec"}}]}, "tools.custom"),
+        (chat_to_messages, {"tools": [LOOK], "tool_choice": {"type": "allowed_tools"}}, "tool_choice.allowed_tools"),
+        (chat_to_messages, {"messages": [{"role": "function", "content": "ok"}]}, "messages.function"),
+        (
+            chat_to_messages,
+            {"messages": [{"role": "assistant", "tool_calls": [{"type": "custom"}]}]},
+            "tool_calls.custom",
+        ),
+        (
+            messages_to_chat,
+            {"messages": saying({"type": "server_tool_use"}, role="assistant")},
+            "content.server_tool_use",
+        ),
+        (messages_to_chat, {"messages": saying("bare")}, "content"),
+        (messages_to_chat, {"messages": saying(text(7))}, "text"),
+        (responses_to_chat, {"tools": [{"type": "computer"}]}, "tools.computer"),
+        (responses_to_chat, {"input": saying({"type": "input_file", "file_id": "file-1"})}, "content.input_file"),
+        (
+            responses_to_chat,
+            {
+                "tools": [
+                    {"type": "function", "name": "a__b"},
+                    {"type": "namespace", "name": "a", "tools": [{"name": "b"}]},
+                ]
+            },
+            "tools.a__b",
+        ),
     ],
 )
 def test_what_would_change_the_meaning_is_refused_by_name(module, fields, name):
@@ -267,3 +307,49 @@ def test_call_ids_that_repeat_become_unique_for_messages():
     _, *messages = chat_to_messages.translate({"messages": HI + step * 2}).body["messages"]
     ids = [block.get("id") or block["tool_use_id"] for message in messages for block in message["content"]]
     assert ids == ["call_0", "call_0", "call_0-use2", "call_0-use2"]
+
+
+def test_an_inline_file_is_carried_each_way():
+    in_chat = saying({"type": "file", "file": PDF_FILE})
+    assert messages_to_chat.translate({"messages": saying(PDF)}).body["messages"] == in_chat
+    assert (
+        responses_to_chat.translate({"input": saying({"type": "input_file", **PDF_FILE})}).body["messages"] == in_chat
+    )
+    assert chat_to_messages.translate({"messages": in_chat}).body["messages"] == saying(PDF)
+
+
+def test_json_mode_is_carried_or_becomes_an_instruction():
+    as_chat = responses_to_chat.translate({"input": HI, "text": {"format": {"type": "json_object"}}}).body
+    assert as_chat["response_format"] == {"type": "json_object"}
+    assert "JSON object" in chat_to_messages.translate(as_chat).body["system"][0]["text"]
+
+
+def test_a_forced_single_call_is_carried():
+    forced = {"type": "function", "name": "look"}
+    asked = {"input": HI, "tools": [forced], "tool_choice": forced, "parallel_tool_calls": False}
+    as_messages = chat_to_messages.translate(responses_to_chat.translate(asked).body).body
+    assert as_messages["tool_choice"] == {"type": "tool", "name": "look", "disable_parallel_tool_use": True}
+
+
+def test_a_past_turn_takes_a_form_that_messages_accepts():
+    hidden = {"format": "anthropic-claude-v1", "type": "reasoning.encrypted", "data": "x"}
+    turn = {
+        "role": "assistant",
+        "content": " ",
+        "reasoning_details": [hidden],
+        "tool_calls": [chat_call("a", "f", "{")],
+    }
+    assert chat_to_messages.translate({"messages": [*HI, turn]}).body["messages"][1]["content"] == [
+        {"type": "redacted_thinking", "data": "x"},
+        {"type": "tool_use", "id": "a", "name": "f", "input": {"invalid_json": "{"}},
+    ]
+
+
+@pytest.mark.parametrize("kind", ["object", ["object", "null"]])
+@pytest.mark.parametrize(("required", "is_strict"), [(["z", "a"], True), (["z"], False)])
+def test_a_schema_is_strict_only_if_every_property_at_any_depth_is_required(kind, required, is_strict):
+    closed = {"additionalProperties": False}
+    inner = SCHEMA | closed | {"type": kind, "required": required}
+    schema = closed | {"type": "object", "properties": {"type": {"anyOf": [inner]}}, "required": ["type"]}
+    body = messages_to_chat.translate({"messages": HI, "output_config": {"format": {"schema": schema}}}).body
+    assert body["response_format"]["json_schema"]["strict"] is is_strict
