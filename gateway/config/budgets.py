@@ -19,7 +19,7 @@ OUTPUT_FLOOR = 256
 
 
 def _not_a_switch(value: object) -> object:
-    if isinstance(value, bool):
+    if isinstance(value, bool) or (isinstance(value, str) and value.lower() in ("off", "none", "unlimited")):
         raise ValueError("must be a number; use null for no limit")
     return value
 

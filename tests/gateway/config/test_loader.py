@@ -99,6 +99,41 @@ def test_an_error_names_the_line_and_the_cause(load, text, start, cause):
     assert cause in error
 
 
+def provider_with(fields):
+    return f"providers:\n  a: {{api: anthropic, base_url: 'http://127.0.0.1:9', {fields}}}"
+
+
+def policy_with(fields):
+    return f"policies:\n  a: {{{fields}}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("providers:\n  a: {api: openai, base_url: 'localhost:9'}", "starts with http://"),
+        ("providers:\n  a: {api: openai, base_url: 'http://ann:hunter2@127.0.0.1:9'}", "no credentials"),
+        ("providers:\n  a/b: {api: openai, base_url: 'http://127.0.0.1:9'}", "cannot hold a slash"),
+        (provider_with("api_key: 'hunter2…'"), "one line of ASCII"),
+        (provider_with("azure: true"), "only for `api: openai`"),
+        (provider_with("headers: {'x y': hunter2}"), "a header's name"),
+        (provider_with("proxy: 'socks5://ann:hunter2@127.0.0.1:9'"), "starts with http://"),
+        (policy_with("budgets: {run: {max_usd: off}}"), "use null for no limit"),
+        (
+            policy_with("budgets: {run: {on_limit: wrap_up, max_repeats: null, max_failing_repeats: null}}"),
+            "no run limit",
+        ),
+        (policy_with("routes: [{to: [gpt-5]}]"), "`provider/model`"),
+        (policy_with("routes: [{name: x, model: a, to: [openai/b]}, {name: x, to: [openai/c]}]"), "names another rule"),
+        (policy_with("models: [gpt-4*], routes: [{model: a, to: [openai/gpt-5]}]"), "can never act"),
+        (policy_with("mode: observe, Mode: enforce"), "given twice"),
+        (policy_with("<<: 1"), "merges only maps"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused_without_quoting_a_secret(load, text, cause):
+    (error,) = error_of(load, text)
+    assert error.startswith(":2:") and cause in error and "hunter2" not in error
+
+
 def test_a_fault_in_the_default_policy_is_reported_once_at_its_own_line(load):
     (error,) = error_of(load, "policies:\n  a: {}\n  default:\n    mod: observe\n  b: {}\n")
     assert error.startswith(":4: policies.default.mod")
