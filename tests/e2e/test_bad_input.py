@@ -88,6 +88,22 @@ def test_a_field_of_the_wrong_kind(provider, client, field, value):
     assert_refused(provider, client, client.post({**client.body("Hi"), field: value}), field)
 
 
+@pytest.mark.parametrize(
+    ("dialect", "fields", "cause"),
+    [
+        ("chat", {"n": "two"}, "`n`"),
+        ("chat", {"stream_options": True}, "`stream_options`"),
+        ("chat", {"messages": [{"role": "user", "content": {"text": "Hi"}}]}, "`messages[0].content`"),
+        ("messages", {"system": {"text": "Be brief."}}, "`system`"),
+        ("responses", {"model": None, "prompt": {"id": "pmpt_1"}}, "to price the call"),
+        ("gemini", {"systemInstruction": {}, "system_instruction": {}}, "the same field"),
+    ],
+)
+def test_a_field_that_one_api_alone_has(provider, client, fields, cause):
+    body = {name: value for name, value in (client.body("Hi") | fields).items() if value is not None}
+    assert_refused(provider, client, client.post(body), cause)
+
+
 @pytest.mark.parametrize("limit", [-1, "many", 1.5])
 def test_an_output_limit_that_is_no_count(provider, client, limit):
     client.max_tokens = limit

@@ -65,3 +65,28 @@ def test_a_message_that_repeats_each_delta_is_edited_like_it(provider, shared_ga
     choices = [event["choices"][0] for event in step.events[:-1]]
     for holder in ("delta", "message"):
         assert "".join(choice[holder][field] for choice in choices) == "Write to [REDACTED_EMAIL] today."
+
+
+@pytest.mark.parametrize("numbering", [{}, {"index": 0}])
+def test_calls_that_are_not_numbered_apart_are_judged_one_by_one(provider, shared_gateway, one_agent, numbering):
+    served = shared_gateway(policy={"tools": {"deny": "wipe"}})
+    for second, is_denied in (("look", False), ("wipe", True)):
+        calls = [
+            {"id": "a", "function": {"name": "look", "arguments": "{"}},
+            {"function": {"arguments": "}"}},
+            {"id": "b", "function": {"name": second, "arguments": "{}"}},
+        ]
+        deltas = ({"delta": {"tool_calls": [call | numbering]}} for call in calls)
+        provider.script(stream_of(*deltas, {"delta": {}, "finish_reason": "tool_calls"}))
+        agent = one_agent(served, stream=True, tools=["look", "wipe"])
+        with agent.open(agent.body("Go")) as response:
+            assert (response.status_code, b"`wipe`" in response.read()) == (403 if is_denied else 200, is_denied)
+
+
+def test_a_last_event_with_no_blank_line_after_it_is_read(provider, shared_gateway, one_agent):
+    first, last, _ = stream_of(
+        {"delta": {"content": "Hello"}}, {"delta": {"content": "."}, "finish_reason": "stop"}
+    ).body
+    provider.script(Raw([first, last.rstrip()]))
+    step = one_agent(shared_gateway(), stream=True).ask("Hi")
+    assert (step.refusal, b'"."' in step.raw) == (None, True)

@@ -193,6 +193,12 @@ def test_a_stream_that_never_ends_is_ended(provider, shared_gateway, one_agent, 
     assert provider.last.wait().hung_up
 
 
+def test_a_whole_reply_has_the_same_limit(provider, shared_gateway, one_agent):
+    provider.always("The tide turns. " * 7000)
+    step = one_agent(shared_gateway({"limits": {"max_reply_size": 100_000}})).ask("Hi")
+    assert step.code == "upstream_error" and "100000 bytes" in step.refusal.message
+
+
 def test_a_stream_ends_under_the_config_that_it_began_with(provider, gateway_process, one_agent):
     provider.always(Reply(OPENING, gate := Gate(), "Write to maria.keller@posteo.de today."))
     served = gateway_process()

@@ -12,6 +12,7 @@ GROUNDED = {
     "finishReason": "STOP",
     "groundingMetadata": {"groundingSupports": [{"segment": {"text": SAID}}]},
 }
+CITING_BLOCK = {"type": "text", "text": "Yes.", "citations": [CITATION]}
 CITING_EVENTS = [
     {"type": "message_start", "message": {"id": "m", "content": []}},
     {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
@@ -27,11 +28,19 @@ def repeated(**message):
     return [{"choices": [{"index": 0, "delta": {"content": "Yes."}, "message": message, "finish_reason": "stop"}]}]
 
 
+def gemini_saying(part):
+    return {"candidates": [{"content": {"parts": [part, {"text": "Yes."}]}, "finishReason": "STOP"}]}
+
+
 CALL = {"name": "send", "arguments": f'{{"note": "{SAID}"}}'}
 REPLIES = {
     "reasoning-summary": ("chat", {"choices": [{"index": 0, "message": SUMMARY, "finish_reason": "stop"}]}),
     "call-beside-a-delta": ("chat", repeated(tool_calls=[{"id": "a", "function": CALL}])),
     "old-style-call-beside-a-delta": ("chat", repeated(function_call=CALL)),
+    "other-text-beside-a-delta": ("chat", repeated(content=SAID)),
+    "citation": ("messages", {"id": "m", "content": [CITING_BLOCK], "stop_reason": "end_turn"}),
+    "executed-code": ("gemini", gemini_saying({"executableCode": {"code": f"print('{SAID}')"}})),
+    "output-of-code": ("gemini", gemini_saying({"codeExecutionResult": {"output": SAID}})),
     "streamed-citation": ("messages", CITING_EVENTS),
     "grounded-segment": ("gemini", {"candidates": [GROUNDED]}),
 }

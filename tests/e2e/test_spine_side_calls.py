@@ -176,3 +176,46 @@ def test_a_download_that_breaks_off_is_an_error_and_not_a_shorter_file(shared_ga
     provider.side_calls["/v1/files/file-1/content"] = Raw([b'{"line": 1}\n', Hangup()])
     with sdk_client("chat", shared_gateway().url, KEY) as client, pytest.raises(openai.APIConnectionError):
         client.files.content("file-1")
+
+
+ROUTED = {
+    "models": ["gemini-2.5-flash", "gemini-embedding-001", "gpt-5-mini"],
+    "routes": [
+        {"model": "quick", "to": ["gemini/gemini-2.5-flash"]},
+        {"model": "vectors", "to": ["gemini/gemini-embedding-001"]},
+        {"model": "claude-*", "to": ["openai/gpt-5-mini"]},
+    ],
+}
+
+
+def test_geminis_counts_and_embeddings_follow_the_routes(shared_gateway, provider):
+    *_, gemini = clients(shared_gateway(policy=ROUTED))
+
+    assert gemini.models.count_tokens(model="quick", contents="Hello").total_tokens
+    assert provider.last.path.endswith("/models/gemini-2.5-flash:countTokens")
+    assert len(gemini.models.embed_content(model="vectors", contents=["a", "b"]).embeddings) == 2
+    assert "/models/gemini-embedding-001:" in provider.last.path
+    assert [each["model"] for each in provider.last.json["requests"]] == ["models/gemini-embedding-001"] * 2
+
+
+def test_a_model_outside_the_list_cannot_be_looked_up(shared_gateway):
+    gpt, *_ = clients(shared_gateway(policy=ROUTED))
+
+    assert gpt.models.retrieve("gpt-5-mini").id == "gpt-5-mini"
+    with pytest.raises(openai.PermissionDeniedError):
+        gpt.models.retrieve("gpt-5")
+
+
+@pytest.mark.parametrize(("model", "code"), [("claude-haiku-4-5", "unsupported_route"), ("other", "not_permitted")])
+def test_a_count_that_no_permitted_provider_could_make_is_refused(shared_gateway, provider, model, code):
+    headers = {"x-api-key": KEY, "anthropic-version": "2023-06-01"}
+    body = {"model": model, "messages": MESSAGES}
+    response = shared_gateway(policy=ROUTED).post("/v1/messages/count_tokens", json=body, headers=headers)
+
+    assert (response.headers["x-tidegate-error"], provider.requests) == (code, [])
+
+
+def test_a_stored_reply_cannot_be_streamed_past_the_guards(shared_gateway, provider):
+    response = shared_gateway().get("/v1/responses/resp_1?stream=true", headers=BEARER)
+
+    assert (response.headers["x-tidegate-error"], provider.requests) == ("unsupported_route", [])

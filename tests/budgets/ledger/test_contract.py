@@ -8,7 +8,7 @@ import pytest
 
 from budgets.ledger import Bill, Claim, SqliteLedger, account_name
 from budgets.ledger.backlog import Backlog
-from budgets.ledger.records import Settlement
+from budgets.ledger.records import Admission, Settlement
 from budgets.ledger.redis import RedisLedger
 from budgets.storage.errors import StateUnavailable
 from budgets.storage.redis import RedisLink
@@ -152,6 +152,31 @@ async def test_a_dead_process_is_billed_an_estimate_which_a_late_bill_replaces(c
     await silent.settle(admission, Bill(40, 40))
     assert [await field(survivor, name) for name in ("usd", "estimated_usd", "calls")] == [40, 0, 1]
     assert [each async for each in survivor.estimates()] == []
+
+
+async def test_a_call_that_was_never_recorded_is_billed_once_and_is_a_step(ledger, connect, kind):
+    hold = (await connect("redis" if kind == "sqlite" else "sqlite").reserve(claim())).hold
+    for _ in range(2):
+        await ledger.settle(Admission(hold, None, 100, [], recorded=False), Bill(7, 7))
+    assert [await field(ledger, name) for name in ("usd", "calls", "held_usd")] == [7, 1, 0]
+
+
+async def test_a_cancelled_settlement_is_billed_once(ledger):
+    settling = asyncio.create_task(ledger.settle(await ledger.reserve(claim()), Bill(7, 7)))
+    await asyncio.sleep(0)
+    settling.cancel()
+    await asyncio.wait([settling])
+    await ledger.upkeep()
+    assert [await field(ledger, name) for name in ("usd", "held_usd")] == [7, 0]
+
+
+async def test_a_sweep_keeps_the_newest_estimates_and_all_spend(ledger, kind, clock, monkeypatch):
+    monkeypatch.setattr(f"budgets.ledger.{kind}.KEPT_ESTIMATES", 2)
+    for usd in (1, 2, 3, 4):
+        clock.seconds += 1
+        await spend(ledger, claim(), Bill(usd, 1, "disconnect"))
+    await ledger._backend.sweep(ledger.now().ms)
+    assert ([each["usd"] async for each in ledger.estimates()], await field(ledger, "usd")) == ([4, 3], 10)
 
 
 async def test_a_living_process_keeps_its_hold(ledger, clock):

@@ -115,3 +115,10 @@ def test_a_user_whom_the_ledger_does_not_count_is_not_said_to_have_spent_nothing
     answer = served.admin("GET", "/admin/budgets/user/ann?key=a")
 
     assert answer.status_code == 404 and "under a `user` limit" in answer.json()["detail"]
+
+
+def test_a_grant_needs_a_dollar_limit_to_raise(gateway, caller):
+    served = gateway(CONFIG)
+    caller(served, "c").ask("Go")
+    refused = served.admin("POST", "/admin/budgets/team/blue/grants", json={"usd": 1, "until": later(hours=1)})
+    assert (refused.status_code, "no dollar limit" in refused.text) == (409, True)

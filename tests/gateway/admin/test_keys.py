@@ -203,3 +203,9 @@ def test_a_respelled_team_does_not_silently_free_its_virtual_keys(gateway_proces
     assert "does not fit the config" not in gw.log
     gw.restart()
     eventually(lambda: "does not fit the config" in gw.log)
+
+
+def test_the_number_of_keys_has_a_limit(gateway, monkeypatch):
+    monkeypatch.setattr("gateway.admin.keys.MAX_KEYS", 2)
+    gw = gateway()
+    assert [gw.admin("POST", "/admin/keys", json={"name": name}).status_code for name in "abc"] == [201, 201, 409]

@@ -313,3 +313,36 @@ def test_an_observed_call_in_flight_leaves_its_team_room(gateway, provider, one_
         status = one_agent(served, key=keys["default"]["secret"]).ask("Hi").status
         gate.open()
     assert status == 200
+
+
+def test_a_thinking_budget_that_leaves_no_room_for_an_answer_is_refused(provider, limited, one_agent):
+    thinking = {"thinking": {"type": "enabled", "budget_tokens": 2000}}
+    agent = one_agent(limited(request={"max_output_tokens": 2000}), dialect="messages", max_tokens=4000, extra=thinking)
+    step = agent.ask("Hi")
+    assert (step.code, "thinking budget of 2,000" in step.refusal.message, provider.requests) == (
+        "token_budget",
+        True,
+        [],
+    )
+
+
+def test_a_prompt_that_no_minute_could_hold_is_refused_for_good(limited, one_agent):
+    step = one_agent(limited(key={"max_tokens_per_minute": 100}), key=new_key()).ask("Count the tides. " * 100)
+    assert (step.code, step.headers["x-should-retry"]) == ("token_budget", "false")
+
+
+def test_a_prompt_that_asks_for_a_long_cache_life_is_held_at_that_price(provider, gateway, one_agent):
+    provider.always("Yes.")
+    prices = {"*": {"input": 1, "output": 0, "cache_write": 1, "cache_write_long": 1000}}
+    served, codes = gateway({"prices": prices}, policy={"budgets": {"run": {"max_usd": 0.1}}}), []
+    for ttl in ("5m", "1h"):
+        marker = {"cache_control": {"type": "ephemeral", "ttl": ttl}}
+        codes.append(one_agent(served, dialect="messages", extra=marker).ask("Count the tides. " * 100).code)
+    assert codes == [None, "cost_budget"]
+
+
+def test_a_last_step_that_does_not_fit_either_is_refused(provider, limited, one_agent):
+    keep_working(provider)
+    agent = one_agent(limited(run={"max_iterations": 1, "max_tokens": 20_000, "on_limit": "wrap_up"}), tools=["work"])
+    steps = agent.run("Go", "Count the tides. " * 10_000)
+    assert ([step.code for step in steps], len(provider.requests)) == ([None, "iteration_limit"], 1)

@@ -93,6 +93,15 @@ def test_a_blocked_value_never_reaches_the_client(shared_gateway, provider, raw_
     assert raw_agent.stream or (step.status, step.code) == (403, "pii_blocked")
 
 
+def test_a_stream_ends_at_a_blocked_value_while_the_provider_is_still_writing(
+    shared_gateway, provider, one_agent, dialect
+):
+    provider.script(Reply(f"Pay with {CARD} today, and the parcel will leave at once. ", Gate()))
+    served = shared_gateway(policy={"pii": {"types": {"credit_card": "block"}}})
+    step = one_agent(served, dialect=dialect, stream=True).ask("How?")
+    assert (step.code, CARD.encode() in step.raw, provider.last.wait().hung_up) == ("pii_blocked", False, True)
+
+
 @pytest.mark.parametrize(
     ("exempt", "expected"),
     [

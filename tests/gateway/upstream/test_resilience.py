@@ -94,6 +94,7 @@ def test_a_fallback_that_the_budget_does_not_admit_is_skipped(gateway, provider,
     assert (failed.status, failed.raw) == (503, provider.requests[0].sent)
     assert (answered_by(answered), answered.flags) == ("openai/cheap-2", {"fallback", "fallback_skipped"})
     assert "dear" not in [request.model for request in provider.requests]
+    assert gw.admin("GET", "/admin/runs", params={"model": "dear"}).json()["runs"] == []
 
 
 def test_it_is_skipped_too_while_the_first_target_rests(gateway, provider, new_provider, one_agent):

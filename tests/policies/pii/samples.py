@@ -77,6 +77,8 @@ MARKED = [
     f"sshpass -p '⟦SECRET|{PASSWORD}⟧' ssh -p 2222 box\ndocker login -u ci -p ⟦SECRET|{PASSWORD}⟧",
     "define( 'DB_PASSWORD', '⟦SECRET|sunshine42⟧' );",
     "Сменил пароль на ⟦SECRET|Kofe3352⟧. Пин-код карты ⟦SECRET|4821⟧. ИНН/КПП ⟦GOV_ID|5476283955⟧/540601001",
+    f"bot 7012345678:⟦SECRET|AA{noise(33)}⟧ posts to https://hooks.slack.com/services/T0A1/B0B2/⟦SECRET|{noise(24)}⟧.",
+    "Вот он: ⟦GOV_ID|112-233-445 95⟧.",
     "txn,card,amount\n17,⟦CREDIT_CARD|4111111111111111⟧,19.99",
     "ФИО;Телефон;СНИЛС\nИван;⟦PHONE|79211613956⟧;⟦GOV_ID|112-233-445 95⟧",
     "| Name | Phone | Total |\n|---|---|---|\n| Ann | ⟦PHONE|4155552671⟧ | 12 |",
