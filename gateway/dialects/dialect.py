@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal
 
+from budgets.usage import Usage
 from gateway.dialects import exact_json, sse
 from gateway.dialects.document import Document, dig
 from gateway.dialects.reply import Reply
@@ -89,3 +90,14 @@ def count(usage: Any, *path: str) -> int:
         if type(usage) is not dict or (usage := usage.get(name)) is None:
             return 0
     return whole_number(usage) or 0
+
+
+def with_all_reasoning(counted: Usage, usage: Any) -> Usage:
+    """xAI and Gemini's compatible API bill for reasoning, but count it only in the total."""
+    surplus = count(usage, "total_tokens") - counted.input_tokens - counted.output_tokens
+    if surplus <= 0 or not counted.input_tokens:
+        return counted
+    as_anthropic = count(usage, "cache_read_input_tokens") + count(usage, "cache_creation_input_tokens")
+    if surplus in (counted.cache_read_tokens + counted.cache_write_tokens, as_anthropic):  # some proxies' way to count
+        return counted
+    return counted._replace(output_tokens=counted.output_tokens + surplus, reasoning_tokens=surplus)

@@ -25,6 +25,7 @@ class Part:
         "cleared",
         "closed",
         "free_form",
+        "is_copy",
         "is_held",
         "kind",
         "length",
@@ -46,6 +47,8 @@ class Part:
         """The provider signed this very text, so edits to it are ignored."""
         self.restore_upstream = False
         """When the client echoes the edited text, the provider gets its own text back."""
+        self.is_copy = False
+        """It repeats another part, so the model wrote no tokens for it."""
         self.closed = False
         self.is_held = False
         """A watcher keeps it back although it is closed."""

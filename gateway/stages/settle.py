@@ -82,7 +82,7 @@ def _estimate(attempt: Attempt, reservation: Reservation) -> Usage:
     reply, claim, hold = attempt.reply, reservation.claim, reservation.admission.hold
     assert hold is not None
     early = reply.usage or Usage()
-    output = max(early.output_tokens, likely_tokens(sum(part.length for part in reply.parts)))
+    output = max(early.output_tokens, likely_tokens(sum(part.length for part in reply.parts if not part.is_copy)))
     if not reply.parts and not reply.complete:
         output = max(output, int((monotonic() - reservation.made_at) * _UNSEEN_TOKENS_PER_SECOND))
     input_tokens = early.input_tokens or claim.likely_input_tokens

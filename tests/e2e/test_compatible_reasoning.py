@@ -1,4 +1,4 @@
-"""Reasoning in the shapes that Mistral, OpenRouter and MiniMax give it on Chat."""
+"""Reasoning in the shapes that Mistral, OpenRouter, MiniMax and LiteLLM give it on Chat."""
 
 import json
 
@@ -27,6 +27,10 @@ SHAPES = {
     "details": in_details,
     "details-beside-reasoning": lambda text: {"reasoning": text, **in_details(text)},
     "details-beside-reasoning-content": lambda text: {"reasoning_content": text, **in_details(text)},
+    "litellms-copy": lambda text: {"reasoning_content": text, "provider_specific_fields": {"reasoning": text}},
+    "text-and-summary": lambda text: {
+        "reasoning_details": [*in_details(text)["reasoning_details"], *in_details(text, "summary")["reasoning_details"]]
+    },
     "summary-beside-reasoning": lambda text: {"reasoning": text, **in_details(text, "summary")},
 }
 
@@ -73,6 +77,27 @@ def test_a_signed_copy_stays_as_it_is(provider, shared_gateway, signed):
     provider.script(raw(reply_of(lambda text: {"reasoning": text, **in_details(text, **signed)}, False), False))
     message = send(shared_gateway(), False).json()["choices"][0]["message"]
     assert (message["reasoning"], message["reasoning_details"][0]["text"]) == (REDACTED, "".join(PIECES))
+
+
+def test_a_signed_detail_can_be_blocked(provider, shared_gateway, stream):
+    provider.script(raw(reply_of(lambda text: in_details(text, format="anthropic-claude-v1"), stream), stream))
+    received = send(shared_gateway(policy={"pii": {"action": "block"}}), stream).text
+    assert "pii_blocked" in received and "maria" not in received
+
+
+def test_two_summaries_are_read_apart(provider, shared_gateway):
+    details = [{"summary": text, "index": 0} for text in ("Ask maria.keller@posteo.de.", "Next I check.")]
+    provider.script(raw(reply_of(lambda _: {"reasoning_details": details}, False), False))
+    shown = send(shared_gateway(), False).json()["choices"][0]["message"]["reasoning_details"]
+    assert [each["summary"] for each in shown] == ["Ask [REDACTED_EMAIL].", "Next I check."]
+
+
+def test_an_estimate_counts_a_copy_once(provider, shared_gateway):
+    costs = []
+    for shape in (in_details, SHAPES["details-beside-reasoning-content"]):
+        provider.script(raw(reply_of(shape, False), False))
+        costs.append(send(shared_gateway(), False).headers["x-tidegate-cost-usd"])
+    assert costs[0] == costs[1]
 
 
 @pytest.mark.parametrize("shape", [in_blocks, in_details])

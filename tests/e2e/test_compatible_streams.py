@@ -90,3 +90,13 @@ def test_a_last_event_with_no_blank_line_after_it_is_read(provider, shared_gatew
     provider.script(Raw([first, last.rstrip()]))
     step = one_agent(shared_gateway(), stream=True).ask("Hi")
     assert (step.refusal, b'"."' in step.raw) == (None, True)
+
+
+@pytest.mark.parametrize("field", ["content", "reasoning"])
+def test_a_text_that_repeats_each_delta_is_edited_like_it(provider, shared_gateway, one_agent, field):
+    choices = [
+        {"text": each, "delta": {field: each}} for each in ("Write ", "to maria.", "keller@posteo.de", " today.")
+    ]
+    provider.script(stream_of(*choices, {"text": "", "delta": {}, "finish_reason": "stop"}))
+    step = one_agent(shared_gateway(), stream=True).ask("Whom do I ask?")
+    assert "".join(event["choices"][0]["text"] for event in step.events) == "Write to [REDACTED_EMAIL] today."

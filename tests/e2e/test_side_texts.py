@@ -37,6 +37,7 @@ REPLIES = {
     "reasoning-summary": ("chat", {"choices": [{"index": 0, "message": SUMMARY, "finish_reason": "stop"}]}),
     "call-beside-a-delta": ("chat", repeated(tool_calls=[{"id": "a", "function": CALL}])),
     "old-style-call-beside-a-delta": ("chat", repeated(function_call=CALL)),
+    "details-beside-a-delta": ("chat", repeated(**SUMMARY)),
     "other-text-beside-a-delta": ("chat", repeated(content=SAID)),
     "citation": ("messages", {"id": "m", "content": [CITING_BLOCK], "stop_reason": "end_turn"}),
     "executed-code": ("gemini", gemini_saying({"executableCode": {"code": f"print('{SAID}')"}})),

@@ -1,15 +1,15 @@
-from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
+from gateway.dialects.chat.reasoning import PLAIN_FIELDS, nested_reasoning, texts_in_blocks
 from gateway.dialects.citations import note_pointers
-from gateway.dialects.dialect import ReplyReader, count, index_of
+from gateway.dialects.dialect import ReplyReader, count, index_of, with_all_reasoning
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import Part, PartKind, Reply
 from gateway.dialects.segments import objects, string
 from gateway.dialects.sse import Frame
-from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT, TEXT_BEFORE
+from gateway.dialects.translation.chat_to_messages import TEXT_BEFORE
 from gateway.dialects.view import RequestView
 
 _FIRST_CONTENT = ("choices", 0, "delta", "content")
@@ -19,8 +19,8 @@ _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
     ("refusal", "refusal"),
 )
 _AUDIO_DETAILS = (("input_audio", "prompt_tokens_details"), ("output_audio", "completion_tokens_details"))
-_ANSWER: tuple[str, PartKind] = ("content", "text")
-_BESIDE_THE_ANSWER = frozenset(("reasoning_details", "audio", *dict(_SIDE_TEXTS)))
+_TEXTS: tuple[tuple[str, PartKind], ...] = (*_SIDE_TEXTS, ("content", "text"))
+_BESIDE_THE_ANSWER = frozenset(("reasoning_details", "provider_specific_fields", "audio", *dict(_SIDE_TEXTS)))
 
 
 class ChatReader(ReplyReader):
@@ -53,7 +53,9 @@ class ChatReader(ReplyReader):
         delta = choice.get("delta")
         if not delta or len(delta) > 1 or choice.get("index") or choice.get("finish_reason") or choice.get("logprobs"):
             return False
-        if type(text := delta.get("content")) is not str or not text or not self.reply.id or "message" in choice:
+        if type(text := delta.get("content")) is not str or not text or not self.reply.id:
+            return False
+        if "message" in choice or "text" in choice:
             return False
         self.reply.add(frame, part, text, _FIRST_CONTENT)
         return True
@@ -71,6 +73,9 @@ class ChatReader(ReplyReader):
                 self._read_message(frame, index, message, ("choices", position, holder), spelled)
             if holder == "delta" and (message := choice.get("message")):
                 self._read_repeated(frame, index, message, ("choices", position, "message"))
+            if text := choice.get("text"):  # Together repeats each delta there
+                for field, kind in [each for each in _TEXTS if dig(choice, holder, each[0]) == text][-1:]:
+                    self._repeat_text(frame, index, field, kind, string(text), ("choices", position, "text"))
             if reason := choice.get("finish_reason"):
                 reply.finish_reason = string(reason)
                 reply.close_all(index)
@@ -94,8 +99,7 @@ class ChatReader(ReplyReader):
             for field, kind in _SIDE_TEXTS:
                 if text := message.get(field):
                     self._add_text(frame, choice, field, kind, text, (*path, field), spelled)
-            for position, detail in objects(message.get("reasoning_details")):
-                self._read_detail(frame, choice, message, detail, (*path, "reasoning_details", position))
+            self._read_nested(frame, choice, message, path)
             transcript = dig(message, "audio", "transcript")
             self._add_text(frame, choice, "content", "text", transcript, (*path, "audio", "transcript"), None)
         if type(content) is list:
@@ -116,20 +120,15 @@ class ChatReader(ReplyReader):
             if annotations := message.get("annotations"):
                 self._read_citations(frame, choice, annotations, (*path, "annotations"))
 
-    def _read_detail(
-        self, frame: Frame, choice: int, message: dict[str, Any], detail: dict[str, Any], path: Path
-    ) -> None:
-        """Its text is mostly a copy of `reasoning`. What Anthropic signs must go back as it came."""
-        if detail.get("signature") or detail.get("data"):
-            self.reply.sign()
-        is_signed = detail.get("signature") or detail.get("format") == REASONING_FORMAT
-        for field in ("summary",) if is_signed else ("summary", "text"):
-            text = detail.get(field)
-            original = self._open_texts.get((choice, "reasoning")) if text == message.get("reasoning") else None
-            if original and string(text):
-                self.reply.mirror(frame, original, string(text), (*path, field))
-            else:
-                self._add_text(frame, choice, "reasoning_details", "reasoning", text, (*path, field), None)
+    def _read_nested(self, frame: Frame, choice: int, message: dict[str, Any], path: Path) -> None:
+        reply, texts = self.reply, self._open_texts
+        for name, text, place, is_signed in nested_reasoning(message, is_delta="delta" in path):
+            part = texts[choice, name] = reply.open((choice, name), "reasoning", choice)
+            part.signed |= is_signed
+            part.is_copy = any((choice, field) in texts for field in PLAIN_FIELDS)
+            reply.add(frame, part, text, (*path, *place))
+        if any(each.get("signature") or each.get("data") for _, each in objects(message.get("reasoning_details"))):
+            reply.sign()
 
     def _read_citations(self, frame: Frame, choice: int, annotations: Any, path: Path) -> None:
         for position, annotation in objects(annotations):
@@ -141,17 +140,22 @@ class ChatReader(ReplyReader):
 
     def _read_repeated(self, frame: Frame, choice: int, message: dict[str, Any], path: Path) -> None:
         """Some compatible servers put a message beside a delta: the same piece again, or all pieces so far."""
-        reply = self.reply
-        for field, kind in (*_SIDE_TEXTS, _ANSWER):
-            if text := string(message.get(field)):
-                key = choice, field
-                part = self._open_texts[key] = reply.find(key) or reply.open(key, kind, choice)
-                if not reply.mirror(frame, part, text, (*path, field)):
-                    reply.quote(frame, text, (*path, field))
+        for field, kind in _TEXTS:
+            self._repeat_text(frame, choice, field, kind, string(message.get(field)), (*path, field))
+        for each in nested_reasoning(message, is_delta=False):
+            if not each.is_signed:
+                self.reply.quote(frame, each.text, (*path, *each.place))
         for position, call in objects(message.get("tool_calls")):
             self._repeat_call(frame, choice, position, call, (*path, "tool_calls", position))
         self._repeat_call(frame, choice, 0, {"function_call": message.get("function_call")}, path)
         self._read_citations(frame, choice, message.get("annotations"), (*path, "annotations"))
+
+    def _repeat_text(self, frame: Frame, choice: int, field: str, kind: PartKind, text: str, path: Path) -> None:
+        if text:
+            reply, key = self.reply, (choice, field)
+            part = self._open_texts[key] = reply.find(key) or reply.open(key, kind, choice)
+            if not reply.mirror(frame, part, text, path):
+                reply.quote(frame, text, path)
 
     def _repeat_call(self, frame: Frame, choice: int, position: int, call: dict[str, Any], path: Path) -> None:
         """One that differs from what the deltas brought is judged as a call of its own."""
@@ -211,14 +215,6 @@ class ChatReader(ReplyReader):
         self.reply.add(frame, part, text, (*path, holder, field), encoded, spelled)
 
 
-def texts_in_blocks(content: list[Any]) -> Iterator[tuple[Literal["reasoning", "text"], Any, Path]]:
-    """Mistral's reasoning models send content as blocks, and their thinking as blocks within one."""
-    for position, block in objects(content):
-        for index, thought in objects(block.get("thinking")):
-            yield "reasoning", thought.get("text"), (position, "thinking", index, "text")
-        yield "text", block.get("text"), (position, "text")
-
-
 def _place_of_arguments(call: dict[str, Any]) -> tuple[str, str]:
     if call.get("custom"):
         return "custom", "input"
@@ -226,7 +222,7 @@ def _place_of_arguments(call: dict[str, Any]) -> tuple[str, str]:
 
 
 def read_usage(usage: dict[str, Any]) -> Usage:
-    return Usage(
+    counted = Usage(
         input_tokens=count(usage, "prompt_tokens"),
         output_tokens=count(usage, "completion_tokens"),
         cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
@@ -235,3 +231,4 @@ def read_usage(usage: dict[str, Any]) -> Usage:
         cache_write_long_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens_details", "ttl_1h_tokens"),
         reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
     )
+    return with_all_reasoning(counted, usage)

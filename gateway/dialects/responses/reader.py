@@ -4,7 +4,7 @@ from typing import Any
 from budgets.usage import Usage
 from gateway.dialects import exact_json
 from gateway.dialects.citations import note_pointers
-from gateway.dialects.dialect import ReplyReader, count
+from gateway.dialects.dialect import ReplyReader, count, with_all_reasoning
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import PartKind, Reply
 from gateway.dialects.responses.view import CALL_FIELDS, call_id, call_name, call_namespace, is_client_call
@@ -156,7 +156,7 @@ def _is_of_the_web(item: dict[str, Any]) -> bool:
 
 def _usage(usage: dict[str, Any]) -> Usage:
     details = usage.get("input_tokens_details")
-    return Usage(
+    counted = Usage(
         input_tokens=count(usage, "input_tokens"),
         output_tokens=count(usage, "output_tokens"),
         cache_read_tokens=count(details, "cached_tokens"),
@@ -164,3 +164,4 @@ def _usage(usage: dict[str, Any]) -> Usage:
         cache_write_long_tokens=count(details, "cache_write_tokens_details", "ttl_12h_tokens"),
         reasoning_tokens=count(usage, "output_tokens_details", "reasoning_tokens"),
     )
+    return with_all_reasoning(counted, usage)

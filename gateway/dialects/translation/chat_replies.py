@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Literal
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
-from gateway.dialects.chat.reader import read_usage, texts_in_blocks
+from gateway.dialects.chat.reader import read_usage
+from gateway.dialects.chat.reasoning import texts_in_blocks
 from gateway.dialects.dialect import Dialect, count
 from gateway.dialects.document import dig
 from gateway.dialects.reply import GAVE_UP
@@ -105,11 +106,6 @@ class FromChat(Translator):
 
     @abstractmethod
     def _conclude(self) -> None: ...
-
-    def _cache_counts(self) -> tuple[int, int]:
-        details = self._usage.get("prompt_tokens_details")
-        read = count(details, "cached_tokens") or count(self._usage, "prompt_cache_hit_tokens")
-        return read, count(details, "cache_write_tokens")
 
     def _identify(self, body: dict[str, Any]) -> None:
         # Some servers repeat their ids, and runs are told apart by them.

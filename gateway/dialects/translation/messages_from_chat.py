@@ -3,7 +3,6 @@
 from typing import Any
 
 from gateway.dialects import exact_json, sse
-from gateway.dialects.dialect import count
 from gateway.dialects.messages import MESSAGES
 from gateway.dialects.translation.carrying import OWN_MARK
 from gateway.dialects.translation.chat_replies import Block, FromChat
@@ -63,16 +62,15 @@ class MessagesFromChat(FromChat):
         return {"stop_reason": reason or ("refusal" if "refusal" in kinds else "end_turn"), "stop_sequence": None}
 
     def _counts(self) -> dict[str, Any]:
-        if not self._usage:
+        if (usage := self.usage_so_far()) is None:
             return {}  # Zeros would pass for a free call.
-        read, written = self._cache_counts()
-        thinking = count(self._usage, "completion_tokens_details", "reasoning_tokens")
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
         return {
-            "input_tokens": max(count(self._usage, "prompt_tokens") - read - written, 0),
+            "input_tokens": max(usage.input_tokens - read - written, 0),
             "cache_creation_input_tokens": written,
             "cache_read_input_tokens": read,
-            "output_tokens": count(self._usage, "completion_tokens"),
-            "output_tokens_details": {"thinking_tokens": thinking},
+            "output_tokens": usage.output_tokens,
+            "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens},
         }
 
 

@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 from gateway.dialects import exact_json, sse
-from gateway.dialects.dialect import count
 from gateway.dialects.responses import RESPONSES
 from gateway.dialects.translation.carrying import OWN_MARK, present
 from gateway.dialects.translation.chat_replies import Block, FromChat
@@ -125,17 +124,15 @@ class ResponsesFromChat(FromChat):
         return {"type": "custom_tool_call", **item, "input": text if isinstance(text, str) else block.text}
 
     def _counts(self) -> dict[str, Any] | None:
-        if not self._usage:
+        if (usage := self.usage_so_far()) is None:
             return None
-        read, written = self._cache_counts()
-        prompt, completion = count(self._usage, "prompt_tokens"), count(self._usage, "completion_tokens")
-        reasoning = count(self._usage, "completion_tokens_details", "reasoning_tokens")
+        cached = {"cached_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
         return {
-            "input_tokens": prompt,
-            "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
-            "output_tokens": completion,
-            "output_tokens_details": {"reasoning_tokens": reasoning},
-            "total_tokens": prompt + completion,
+            "input_tokens": usage.input_tokens,
+            "input_tokens_details": cached,
+            "output_tokens": usage.output_tokens,
+            "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+            "total_tokens": usage.input_tokens + usage.output_tokens,
         }
 
 
