@@ -17,6 +17,11 @@ _DIALECTS = {
     "anthropic": {"messages"},
     "gemini": {"gemini", "gemini_embeddings"},
 }
+_REFUSED_BY_HOST = {
+    "api.mistral.ai": ("reasoning_content", "stream_options"),
+    "api.groq.com": ("reasoning_content",),
+    "api.cerebras.ai": ("reasoning_content",),
+}
 _FRAMING = ("host", "connection", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _CREDENTIAL_NAME = re.compile(r"(?:authorization|auth|key|token|secret|password)$", re.IGNORECASE)
@@ -51,6 +56,8 @@ class Provider(Section):
     """Without it, the first provider of an API gets the caller's own key, and any other gets none."""
     dialects: list[Annotated[Literal["chat", "responses"], Word]] | None = Field(default=None, min_length=1)
     """Narrows `openai`. With `[chat]`, Responses requests are translated."""
+    refuses: list[Annotated[Literal["reasoning_content", "stream_options"], Word]] | None = None
+    """Chat fields that the gateway must not add. By default, those that Mistral, Groq or Cerebras refuse, by host."""
     azure: bool = False
     """Azure OpenAI: the key goes in `api-key`, and a model's name is a deployment's."""
     api_version: str | None = Field(default=None, pattern=r"^[\w.-]+$")
@@ -76,6 +83,14 @@ class Provider(Section):
         if self.dialects is None:
             return frozenset(_DIALECTS[self.api])
         return frozenset({*self.dialects, "embeddings", *(["compaction"] if "responses" in self.dialects else [])})
+
+    @cached_property
+    def host(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
+
+    @cached_property
+    def refused_fields(self) -> frozenset[str]:
+        return frozenset(_REFUSED_BY_HOST.get(self.host, ()) if self.refuses is None else self.refuses)
 
     @cached_property
     def secrets(self) -> list[bytes]:
@@ -113,7 +128,7 @@ class Provider(Section):
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
-        for option in ("dialects", "azure"):
+        for option in ("dialects", "refuses", "azure"):
             if getattr(self, option) and self.api != "openai":
                 raise Problem("is only for `api: openai`", option)
         if self.api_version and not self.azure:

@@ -9,8 +9,8 @@ from gateway.dialects.dialect import Dialect, index_of
 from gateway.dialects.document import dig
 from gateway.dialects.reply import Part, Reply
 from gateway.dialects.responses.view import MCP_APPROVAL, call_id, is_client_call
-from gateway.dialects.segments import objects
-from gateway.dialects.translation.carrying import OWN_MARK
+from gateway.dialects.segments import objects, string
+from gateway.dialects.translation.carrying import OWN_MARK, present
 from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT
 from gateway.dialects.view import RequestView
 
@@ -49,17 +49,20 @@ def _is_signed_thinking(block: dict[str, Any]) -> bool:
 
 def _chat(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
     turn: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+    signatures: dict[str, Any] = {}  # Gemini's, by call id: it refuses a call that comes back without one
     for document in reply.documents or ():
         for _, choice in objects(document.get("choices")):
             if not choice.get("index"):
-                _add_reasoning(turn, choice.get("message") or choice.get("delta") or {})
+                _add_reasoning(turn, message := choice.get("message") or choice.get("delta") or {})
+                for _, made in objects(message.get("tool_calls")):
+                    signatures.setdefault(string(made.get("id")), present(made, "extra_content"))
     if not errors:
         return [turn] if reply.text else []
     if request.get("functions"):
         call, error = errors[0]
         turn["function_call"] = {"name": call.name, "arguments": call.text}
         return [turn, {"role": "function", "name": call.name, "content": error}]
-    turn["tool_calls"] = [_chat_call(call) for call, _ in errors]
+    turn["tool_calls"] = [_chat_call(call) | signatures.get(call.call_id, {}) for call, _ in errors]
     return [turn, *({"role": "tool", "tool_call_id": call.call_id, "content": error} for call, error in errors)]
 
 

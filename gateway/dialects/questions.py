@@ -21,5 +21,5 @@ def question(api: Api, model: str, instructions: str, text: str, max_tokens: int
         dialect, body = CHAT, {"model": model, "messages": [{"role": "system", "content": instructions}]}
     request = dialect.view(Document(body), model if api == "gemini" else "")
     request.append_messages([request.note(text)])
-    request.set_max_output_tokens(max_tokens)
+    request.set_max_output_tokens(max_tokens, old_name=True)  # `thinking` renames it where the model needs that
     return dialect, request

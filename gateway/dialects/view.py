@@ -200,7 +200,8 @@ class RequestView(ABC):
         if model != self.model:
             self.set(("model",), model)
 
-    def set_max_output_tokens(self, tokens: int) -> None:
+    def set_max_output_tokens(self, tokens: int, *, old_name: bool = False) -> None:
+        """Where an API has two names for it and the request uses neither, `old_name` chooses."""
         self.set(self.output_limit_path, tokens)
 
     def set_texts(self, values: dict[Text, str]) -> None:

@@ -1,5 +1,3 @@
-import re
-
 from gateway.dialects.translation.thinking import ABOVE_HIGH, THINKING_FIELDS
 from gateway.dialects.view import RequestView, ShapeError
 from gateway.pipeline.attempt import Attempt
@@ -13,7 +11,6 @@ from policies.thinking.table import Family, Level
 
 LEAST_THINKING = "least_thinking"
 """In an attempt's scratch, if the gateway chose the thinking budget: the smallest that the model takes."""
-_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 
 
 class Thinking(Stage):
@@ -80,8 +77,7 @@ def _clients_effort(exchange: Exchange) -> object:
 
 
 def _rename_output_limit(request: RequestView, target: Target) -> None:
-    """OpenAI's reasoning models refuse `max_tokens`, and many compatible servers know nothing else."""
-    if "max_tokens" in request.body and (target.provider.azure or _OPENAI_MODEL.match(target.model)):
+    if "max_tokens" in request.body and target.may_refuse_max_tokens:
         if limit := request.max_output_tokens:
             request.set(("max_completion_tokens",), limit)
         request.delete(("max_tokens",))

@@ -1,11 +1,14 @@
 """A model at a provider."""
 
+import re
 from typing import NamedTuple
 
 from gateway.config.providers import Provider
 from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
 from gateway.pipeline.refusal import Refusal
+
+_OPENAI_MODEL = re.compile(r"(?:^|[/:])(?:gpt-\d|o\d)")
 
 
 class Target(NamedTuple):
@@ -16,6 +19,11 @@ class Target(NamedTuple):
     @property
     def label(self) -> str:
         return f"{self.name}/{self.model}"
+
+    @property
+    def may_refuse_max_tokens(self) -> bool:
+        """On Chat, OpenAI's reasoning models refuse that name, and many compatible servers know no other."""
+        return self.provider.azure or self.provider.host == "api.openai.com" or bool(_OPENAI_MODEL.search(self.model))
 
     def hide_key(self, data: bytes) -> bytes:
         """Some providers quote the key in their errors. It may also have been sent in one of `headers`."""

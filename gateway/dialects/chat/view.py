@@ -34,8 +34,8 @@ class ChatView(RequestView):
         legacy = self.body.get("max_tokens") is not None and self.body.get("max_completion_tokens") is None
         return ("max_tokens",) if legacy else ("max_completion_tokens",)
 
-    def set_max_output_tokens(self, tokens: int) -> None:
-        super().set_max_output_tokens(tokens)
+    def set_max_output_tokens(self, tokens: int, *, old_name: bool = False) -> None:
+        self.set(("max_tokens",) if old_name and self.max_output_tokens is None else self.output_limit_path, tokens)
         if (whole_number(self.body.get("max_tokens")) or 0) > tokens:  # given both, some servers read only this one
             self.set(("max_tokens",), tokens)
 

@@ -37,7 +37,7 @@ class ChatWriter:
         self._flush_media()
         carried.body["messages"] = self._messages
         if stream:
-            carried.body |= {"stream": True, "stream_options": {"include_usage": True}}
+            carried.body["stream"] = True
 
     def _assistant(self) -> dict[str, Any]:
         self._flush_media()
@@ -55,6 +55,12 @@ class ChatWriter:
 
 def _text_of(parts: Parts) -> str:
     return "\n\n".join(part["text"] for part in parts if part["type"] == "text")
+
+
+def drop_reasoning(carried: Carried) -> None:
+    for message in carried.body["messages"]:
+        if message.pop("reasoning_content", None):
+            carried.drop("reasoning_content")
 
 
 def function_choice(name: Any) -> dict[str, Any]:
