@@ -18,7 +18,8 @@ _DIALECTS = {
     "gemini": {"gemini", "gemini_embeddings"},
 }
 _REFUSED_BY_HOST = {
-    "api.mistral.ai": ("reasoning_content", "stream_options"),
+    "api.openai.com": ("max_tokens",),
+    "api.mistral.ai": ("reasoning_content", "stream_options", "user"),
     "api.groq.com": ("reasoning_content",),
     "api.cerebras.ai": ("reasoning_content",),
 }
@@ -56,8 +57,8 @@ class Provider(Section):
     """Without it, the first provider of an API gets the caller's own key, and any other gets none."""
     dialects: list[Annotated[Literal["chat", "responses"], Word]] | None = Field(default=None, min_length=1)
     """Narrows `openai`. With `[chat]`, Responses requests are translated."""
-    refuses: list[Annotated[Literal["reasoning_content", "stream_options"], Word]] | None = None
-    """Chat fields that the gateway must not add. By default, those that Mistral, Groq or Cerebras refuse, by host."""
+    refuses: list[Annotated[Literal["max_tokens", "reasoning_content", "stream_options", "user"], Word]] | None = None
+    """Chat fields for the gateway to avoid in what it adds or translates. Those of well-known hosts are built in."""
     azure: bool = False
     """Azure OpenAI: the key goes in `api-key`, and a model's name is a deployment's."""
     api_version: str | None = Field(default=None, pattern=r"^[\w.-]+$")
@@ -85,12 +86,9 @@ class Provider(Section):
         return frozenset({*self.dialects, "embeddings", *(["compaction"] if "responses" in self.dialects else [])})
 
     @cached_property
-    def host(self) -> str:
-        return urlsplit(self.base_url).hostname or ""
-
-    @cached_property
     def refused_fields(self) -> frozenset[str]:
-        return frozenset(_REFUSED_BY_HOST.get(self.host, ()) if self.refuses is None else self.refuses)
+        usual = ("max_tokens",) if self.azure else _REFUSED_BY_HOST.get(urlsplit(self.base_url).hostname or "", ())
+        return frozenset(usual if self.refuses is None else self.refuses)
 
     @cached_property
     def secrets(self) -> list[bytes]:

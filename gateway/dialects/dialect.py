@@ -92,12 +92,12 @@ def count(usage: Any, *path: str) -> int:
     return whole_number(usage) or 0
 
 
-def with_all_reasoning(counted: Usage, usage: Any) -> Usage:
-    """xAI and Gemini's compatible API bill for reasoning, but count it only in the total."""
-    surplus = count(usage, "total_tokens") - counted.input_tokens - counted.output_tokens
-    if surplus <= 0 or not counted.input_tokens:
-        return counted
-    as_anthropic = count(usage, "cache_read_input_tokens") + count(usage, "cache_creation_input_tokens")
-    if surplus in (counted.cache_read_tokens + counted.cache_write_tokens, as_anthropic):  # some proxies' way to count
-        return counted
-    return counted._replace(output_tokens=counted.output_tokens + surplus, reasoning_tokens=surplus)
+def reconciled(counted: Usage, total: int) -> Usage:
+    """Some proxies leave cached tokens out of the input; xAI and Gemini on Chat leave reasoning out of the output."""
+    surplus = total - counted.input_tokens - counted.output_tokens
+    cached = counted.cache_read_tokens + counted.cache_write_tokens
+    if cached > counted.input_tokens or surplus == cached > 0:
+        return counted._replace(input_tokens=counted.input_tokens + cached)
+    if surplus > 0 and counted.input_tokens:
+        return counted._replace(output_tokens=counted.output_tokens + surplus, reasoning_tokens=surplus)
+    return counted

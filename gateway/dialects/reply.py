@@ -11,8 +11,8 @@ from gateway.dialects.sse import Frame
 PartKind = Literal["text", "refusal", "reasoning", "call", "quote"]
 """A `quote` is text that the provider repeats or cites beside the answer."""
 
-GAVE_UP = ("error", "abort", "insufficient_system_resource")
-"""How OpenRouter, vLLM and DeepSeek end a reply that failed. No other API has such a stop reason."""
+GAVE_UP = ("error", "abort", "insufficient_system_resource", "network_error")
+"""How OpenRouter, vLLM, DeepSeek and Z.ai end a reply that failed. No other API has such a stop reason."""
 
 
 class Part:
@@ -35,12 +35,15 @@ class Part:
         "restore_upstream",
         "signature",
         "signed",
+        "streamed_id",
     )
 
     def __init__(self, kind: PartKind, choice: int = 0) -> None:
         self.kind = kind
         self.choice = choice
         self.call_id = self.name = self.namespace = self.signature = ""
+        self.streamed_id = ""
+        """A call's first id, if the last event gave it another, as vLLM's does. A client may echo either."""
         self.free_form = False
         """A call whose input is plain text, not JSON."""
         self.signed = False

@@ -18,7 +18,7 @@ from policies.schemas import Schema, UnusableSchema, schema_from_json
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
 _DECLINED = (
     *("refusal", "content_filter", "safety", "prohibited_content", "blocklist", "spii", "recitation"),
-    *("other", "jailbreak", "image_safety", "model_armor"),
+    *("other", "jailbreak", "image_safety", "model_armor", "sensitive"),
 )
 
 

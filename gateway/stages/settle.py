@@ -37,7 +37,7 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
     reply, price = attempt.reply, reservation.price
     if reply.speed == "standard" and attempt.request.price_tier == "fast":
         price = accounting.price(attempt.target)
-    if reply.usage and reply.usage_is_final and (reply.usage.input_tokens or reply.usage.output_tokens):
+    if reply.usage and reply.usage_is_final and reply.usage.input_tokens:
         usage, attempt.estimate = reply.usage, "unpriced" if price.borrowed_from else ""
         if attempt.reason != "side":
             reservation.prompt.remember(usage)

@@ -8,7 +8,7 @@ from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
 from gateway.pipeline.refusal import Refusal
 
-_OPENAI_MODEL = re.compile(r"(?:^|[/:])(?:gpt-\d|o\d)")
+_OPENAI_MODEL = re.compile(r"(?:^|[/:.-])gpt-?\d|(?:^|[/:.])o\d", re.IGNORECASE)
 
 
 class Target(NamedTuple):
@@ -23,7 +23,7 @@ class Target(NamedTuple):
     @property
     def may_refuse_max_tokens(self) -> bool:
         """On Chat, OpenAI's reasoning models refuse that name, and many compatible servers know no other."""
-        return self.provider.azure or self.provider.host == "api.openai.com" or bool(_OPENAI_MODEL.search(self.model))
+        return "max_tokens" in self.provider.refused_fields or bool(_OPENAI_MODEL.search(self.model))
 
     def hide_key(self, data: bytes) -> bytes:
         """Some providers quote the key in their errors. It may also have been sent in one of `headers`."""

@@ -1,4 +1,4 @@
-"""Reasoning in the shapes that Mistral, OpenRouter, MiniMax and LiteLLM give it on Chat."""
+"""Reasoning in the shapes that Mistral, Databricks, OpenRouter, MiniMax and LiteLLM give it on Chat."""
 
 import json
 
@@ -18,12 +18,17 @@ def in_blocks(text):
     return {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]}
 
 
+def in_summaries(text, **more):
+    return {"content": [{"type": "reasoning", "summary": [{"type": "summary_text", "text": text, **more}]}]}
+
+
 def in_details(text, field="text", **more):
     return {"reasoning_details": [{"type": f"reasoning.{field}", field: text, "format": "unknown", **more}]}
 
 
 SHAPES = {
     "blocks": in_blocks,
+    "summary-blocks": in_summaries,
     "details": in_details,
     "details-beside-reasoning": lambda text: {"reasoning": text, **in_details(text)},
     "details-beside-reasoning-content": lambda text: {"reasoning_content": text, **in_details(text)},
@@ -77,6 +82,11 @@ def test_a_signed_copy_stays_as_it_is(provider, shared_gateway, signed):
     provider.script(raw(reply_of(lambda text: {"reasoning": text, **in_details(text, **signed)}, False), False))
     message = send(shared_gateway(), False).json()["choices"][0]["message"]
     assert (message["reasoning"], message["reasoning_details"][0]["text"]) == (REDACTED, "".join(PIECES))
+
+
+def test_so_does_a_signed_block(provider, shared_gateway, stream):
+    provider.script(raw(reply_of(lambda text: in_summaries(text, signature=""), stream), stream))
+    assert send(shared_gateway(), stream).content == provider.last.sent
 
 
 def test_a_signed_detail_can_be_blocked(provider, shared_gateway, stream):

@@ -6,17 +6,16 @@ import pytest
 
 from gateway.config.providers import Provider
 from gateway.demo.provider import Reasoning, Reply
-from tests.support.money import Meter
+from tests.support.money import Meter, cost_header
 from tests.support.raw_replies import raw
 from tests.support.routing import deployment
 
-PRICES = {"prices": {"*": {"input": 1, "output": 4, "cache_read": 1}}}
+PRICES = {"prices": {"*": {"input": 1, "output": 4, "cache_read": 0.1, "cache_write": 2}}}
 COUNTED = {"prompt_tokens": 100, "completion_tokens": 10}
 USAGES = {
     "openai": ({"total_tokens": 110, "completion_tokens_details": {"reasoning_tokens": 8}}, 10),
     "xai": ({"total_tokens": 610, "completion_tokens_details": {"reasoning_tokens": 500}}, 510),
     "gemini": ({"total_tokens": 610}, 510),
-    "cache-only-in-the-total": ({"total_tokens": 610, "cache_read_input_tokens": 500}, 10),
     "no-total": ({}, 10),
 }
 
@@ -32,10 +31,10 @@ def behind(provider, shared_gateway):
     return start
 
 
-def saying(message, stream, **fields):
+def saying(message, stream, reason="stop", **fields):
     body = {
         "id": "c",
-        "choices": [{"index": 0, "delta" if stream else "message": message, "finish_reason": "stop"}],
+        "choices": [{"index": 0, "delta" if stream else "message": message, "finish_reason": reason}],
         **fields,
     }
     return raw([body] if stream else body, stream)
@@ -50,7 +49,41 @@ def test_reasoning_that_only_the_total_shows_is_billed(provider, behind, raw_age
     assert meter.reaches((100 + 4 * output) / 1e6)
 
 
-def test_so_it_is_on_responses(provider, shared_gateway, one_agent):
+@pytest.mark.parametrize(
+    ("usage", "micro_dollars"),
+    [
+        ({"cached_tokens": 90, "total_tokens": 110}, 10 + 9),
+        ({"cached_tokens": 90, "prompt_tokens_details": {"cached_tokens": 90}}, 10 + 9),
+        ({"cache_read_input_tokens": 50, "cache_creation_input_tokens": 40}, 10 + 5 + 80),
+        ({"prompt_tokens_details": {"cache_creation_input_tokens": 90}}, 10 + 180),
+        ({"cache_read_input_tokens": 50, "total_tokens": 160}, 100 + 5),
+        ({"cache_creation_input_tokens": 500}, 100 + 1000),
+    ],
+    ids=["kimi", "both-names", "databricks", "dashscope", "only-in-the-total", "more-than-the-prompt"],
+)
+def test_cached_tokens_are_billed_under_any_name(provider, behind, one_agent, usage, micro_dollars):
+    provider.script(saying({"content": "Yes."}, False, usage=COUNTED | usage))
+    assert cost_header(one_agent(behind()).ask("Go")) * 10**6 == micro_dollars + 40
+
+
+def test_a_prompt_that_was_not_counted_is_estimated(provider, behind, one_agent):
+    provider.script(saying({"content": "Yes."}, False, usage={"completion_tokens": 10, "total_tokens": 5010}))
+    step = one_agent(behind()).ask("Go. " * 5000)
+    assert "cost_estimated" in step.flags and 0.004 < cost_header(step) < 0.007
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+@pytest.mark.parametrize(
+    ("reason", "finish"),
+    [("model_context_window_exceeded", "length"), ("sensitive", "filtered"), ("network_error", None)],
+)
+def test_a_reply_that_did_not_end_well_is_not_translated_as_one_that_did(provider, behind, raw_agent, reason, finish):
+    provider.script(saying({"content": "Ye"}, raw_agent.stream, reason))
+    step = raw_agent(behind()).ask("Go")
+    assert (step.finish, bool(step.refusal)) == (finish, finish is None)
+
+
+def test_hidden_reasoning_is_billed_on_responses(provider, shared_gateway, one_agent):
     usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 610}
     provider.script(raw({"id": "resp_1", "status": "completed", "output": [], "usage": usage}, False))
     step = one_agent(shared_gateway(PRICES), dialect="responses").ask("Go")
@@ -59,7 +92,11 @@ def test_so_it_is_on_responses(provider, shared_gateway, one_agent):
 
 @pytest.mark.parametrize(
     ("model", "name"),
-    [("mistral-large", "max_tokens"), ("gpt-5", "max_completion_tokens"), ("ft:o4-mini:acme", "max_completion_tokens")],
+    [
+        ("mistral-large", "max_tokens"),
+        ("gpt-5", "max_completion_tokens"),
+        *((model, "max_completion_tokens") for model in ("ft:o4-mini:acme", "openai.gpt-5.6", "prod-GPT5")),
+    ],
 )
 def test_a_limit_that_the_gateway_adds_has_the_name_that_the_model_knows(provider, behind, one_agent, model, name):
     one_agent(behind(model, {"budgets": {"request": {"max_output_tokens": 300}}})).ask("Go")
@@ -79,9 +116,27 @@ def test_a_field_that_a_server_refuses_is_not_added(provider, behind, one_agent,
     assert (second.text, second.prefix) == ("Yes.", "append")
 
 
+def test_a_translated_request_loses_its_user_and_a_turn_of_reasoning_alone(provider, behind, one_agent):
+    provider.script(Reply(Reasoning("Hm."), finish="length"), "Yes.")
+    served = behind(refuses=["reasoning_content", "user"])
+    agent = one_agent(served, dialect="messages", extra={"metadata": {"user_id": "u-7"}})
+    _, second = agent.ask("Go"), agent.ask("More")
+    assert [message["role"] for message in provider.last.json["messages"]] == ["user", "user"]
+    assert ("user" in provider.last.json, second.headers["x-tidegate-dropped"]) == (False, "reasoning_content,user")
+
+
+@pytest.mark.parametrize(("refuses", "name"), [([], "max_tokens"), (["max_tokens"], "max_completion_tokens")])
+def test_the_gateways_own_call_names_its_limit_as_the_provider_needs(provider, behind, one_agent, refuses, name):
+    provider.always("0.9")
+    rules = [{"model": "auto", "when": "request.complexity < 0.4", "to": ["a/small"]}, {"to": ["a/m"]}]
+    one_agent(behind(policy={"routes": rules, "classifier": "a/judge"}, refuses=refuses), model="auto").ask("Go")
+    assert [field for field in provider.requests[0].json if "max" in field] == [name]
+
+
 def test_a_known_host_needs_no_such_setting():
     mistral = {"api": "openai", "base_url": "https://API.mistral.ai/v1"}
-    assert Provider(**mistral).refused_fields == {"reasoning_content", "stream_options"}
+    assert Provider(**mistral).refused_fields == {"reasoning_content", "stream_options", "user"}
+    assert Provider(api="openai", base_url="https://api.openai.com/v1").refused_fields == {"max_tokens"}
     assert Provider(**mistral, refuses=[]).refused_fields == set()
 
 

@@ -1,10 +1,10 @@
 from typing import Any
 
-from budgets.usage import Usage
 from gateway.dialects import exact_json
 from gateway.dialects.chat.reasoning import PLAIN_FIELDS, nested_reasoning, texts_in_blocks
+from gateway.dialects.chat.usage import read_usage
 from gateway.dialects.citations import note_pointers
-from gateway.dialects.dialect import ReplyReader, count, index_of, with_all_reasoning
+from gateway.dialects.dialect import ReplyReader, count, index_of
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import Part, PartKind, Reply
 from gateway.dialects.segments import objects, string
@@ -103,9 +103,9 @@ class ChatReader(ReplyReader):
             transcript = dig(message, "audio", "transcript")
             self._add_text(frame, choice, "content", "text", transcript, (*path, "audio", "transcript"), None)
         if type(content) is list:
-            for kind, text, place in texts_in_blocks(content):
+            for kind, text, place, is_signed in texts_in_blocks(content):
                 field = "content" if kind == "text" else kind
-                self._add_text(frame, choice, field, kind, text, (*path, "content", *place), spelled)
+                self._add_text(frame, choice, field, kind, text, (*path, "content", *place), spelled, is_signed)
         else:
             self._add_text(frame, choice, "content", "text", content, (*path, "content"), spelled)
         if has_more:
@@ -172,7 +172,15 @@ class ChatReader(ReplyReader):
         reply.add(frame, part, arguments, path)
 
     def _add_text(
-        self, frame: Frame, choice: int, field: str, kind: PartKind, text: Any, path: Path, spelled: Path | None
+        self,
+        frame: Frame,
+        choice: int,
+        field: str,
+        kind: PartKind,
+        text: Any,
+        path: Path,
+        spelled: Path | None,
+        is_signed: bool = False,
     ) -> None:
         if not text or type(text) is not str:
             return
@@ -181,6 +189,7 @@ class ChatReader(ReplyReader):
             if kind != "reasoning":
                 self._close_texts(choice, "reasoning")
             part = self._open_texts[choice, field] = self.reply.open((choice, field), kind, choice)
+            part.signed = is_signed
         self.reply.add(frame, part, text, path, False, spelled)
 
     def _close_texts(self, choice: int, kind: PartKind | None = None) -> None:
@@ -219,16 +228,3 @@ def _place_of_arguments(call: dict[str, Any]) -> tuple[str, str]:
     if call.get("custom"):
         return "custom", "input"
     return "function_call" if call.get("function_call") else "function", "arguments"
-
-
-def read_usage(usage: dict[str, Any]) -> Usage:
-    counted = Usage(
-        input_tokens=count(usage, "prompt_tokens"),
-        output_tokens=count(usage, "completion_tokens"),
-        cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
-        or count(usage, "prompt_cache_hit_tokens"),
-        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
-        cache_write_long_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens_details", "ttl_1h_tokens"),
-        reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
-    )
-    return with_all_reasoning(counted, usage)

@@ -32,9 +32,10 @@ def nested_reasoning(message: dict[str, Any], is_delta: bool) -> Iterator[Nested
             yield Nested(f"extra {field}", text, ("provider_specific_fields", field))
 
 
-def texts_in_blocks(content: list[Any]) -> Iterator[tuple[Literal["reasoning", "text"], Any, Path]]:
-    """Mistral's reasoning models send content as blocks, and their thinking as blocks within one."""
+def texts_in_blocks(content: list[Any]) -> Iterator[tuple[Literal["reasoning", "text"], Any, Path, bool]]:
+    """Each with its place, and whether it is signed. Mistral and Databricks send reasoning as blocks within a block."""
     for position, block in objects(content):
-        for index, thought in objects(block.get("thinking")):
-            yield "reasoning", thought.get("text"), (position, "thinking", index, "text")
-        yield "text", block.get("text"), (position, "text")
+        for holder in ("thinking", "summary"):
+            for index, thought in objects(block.get(holder)):
+                yield "reasoning", thought.get("text"), (position, holder, index, "text"), "signature" in thought
+        yield "text", block.get("text"), (position, "text"), False

@@ -40,7 +40,7 @@ class MessagesReader(ReplyReader):
             self._read_message(frame, event["message"], ("message",))
         elif kind == "message_delta":
             reply.finish_reason = string(dig(event, "delta", "stop_reason")) or reply.finish_reason
-            frame.final = bool(reply.finish_reason)
+            frame.final = reply.complete = bool(reply.finish_reason)
             self._read_container(event.get("delta"))
             self._read_usage(event.get("usage"))
             reply.usage_is_final = frame.final and bool(event.get("usage"))
@@ -74,7 +74,8 @@ class MessagesReader(ReplyReader):
             reply.add(frame, part, text, (*path, "input"), encoded=True)
         elif kind in THINKING_TYPES:
             part = reply.open(index, "reasoning")
-            part.signed = not reply.is_translated
+            # In a stream the signature comes last, or never: local models have none.
+            part.signed = not reply.is_translated and (streamed or bool(block.get("signature")))
             reply.sign()
             reply.add(frame, part, string(block.get("thinking")), (*path, "thinking"))
         elif kind in HOSTED_CALL_TYPES:

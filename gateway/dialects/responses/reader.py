@@ -1,10 +1,9 @@
-from collections.abc import Hashable
 from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
 from gateway.dialects.citations import note_pointers
-from gateway.dialects.dialect import ReplyReader, count, with_all_reasoning
+from gateway.dialects.dialect import ReplyReader, count, reconciled
 from gateway.dialects.document import Path, dig
 from gateway.dialects.reply import PartKind, Reply
 from gateway.dialects.responses.view import CALL_FIELDS, call_id, call_name, call_namespace, is_client_call
@@ -17,14 +16,22 @@ _FAMILIES: dict[str, tuple[PartKind, str, str]] = {
     "response.output_text": ("text", "content", "text"),
     "response.refusal": ("refusal", "content", "refusal"),
     "response.reasoning_text": ("reasoning", "content", "text"),
+    "response.reasoning": ("reasoning", "content", "text"),
     "response.reasoning_summary_text": ("reasoning", "summary", "text"),
     "response.audio.transcript": ("text", "transcript", "transcript"),
     "response.function_call_arguments": ("call", "call", "arguments"),
     "response.custom_tool_call_input": ("call", "call", "input"),
 }
-_BLOCK_EVENTS = {"response.content_part": "content", "response.reasoning_summary_part": "summary"}
+_BLOCK_EVENTS = {
+    "response.content_part": "content",
+    "response.reasoning_part": "content",
+    "response.reasoning_summary_part": "summary",
+}
 _BLOCK_KINDS: dict[str, PartKind] = {"refusal": "refusal", "reasoning_text": "reasoning", "summary_text": "reasoning"}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+Key = tuple[Any, str, int]
+"""An item's position, the list in it that holds a part, and the part's place there."""
 
 
 class ResponsesReader(ReplyReader):
@@ -33,6 +40,9 @@ class ResponsesReader(ReplyReader):
     def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
         super().__init__(reply, request, hide_usage)
         self._positions: dict[str, Any] = {}
+        self._kinds: dict[Any, str] = {}
+        """Each item's type by its position; `hosted` for a call that the provider runs."""
+        self._numbers: dict[tuple[Any, str], dict[Any, int]] = {}
 
     def read_whole(self, frame: Frame, body: Any) -> None:
         self._read_response(frame, body, (), done=True)
@@ -45,7 +55,7 @@ class ResponsesReader(ReplyReader):
         if family in _FAMILIES:
             self._read_text(frame, event, position, family, phase)
         elif holder := _BLOCK_EVENTS.get(family):
-            key = (position, holder, event.get(f"{holder}_index", 0))
+            key = self._key(position, holder, event, is_new=phase == "added")
             self._read_block(frame, key, event["part"], ("part",), phase == "done")
         elif family == "response.output_item":
             self._read_item(frame, position, event["item"], ("item",), phase == "done")
@@ -54,17 +64,29 @@ class ResponsesReader(ReplyReader):
             self._read_response(frame, response, ("response",), frame.final)
             self.reply.complete |= frame.final and self.reply.error is None
         elif kind == "response.output_text.annotation.added":
-            key = (position, "content", count(event, "content_index"))
-            self._read_annotation(frame, key, event.get("annotation"), ("annotation",))
+            self._read_annotation(
+                frame, self._key(position, "content", event), event.get("annotation"), ("annotation",)
+            )
         elif kind == "error" or event.get("error"):
             self._fail(event.get("error") or event)
         elif (call := self.reply.find((position, "call", 0))) and not call.closed:  # such as a shell's command
             self.reply.preview(frame, call)
 
+    def _key(self, position: Any, holder: str, event: dict[str, Any], is_new: bool = False) -> Key:
+        """By a part's place in its item. vLLM's index may instead run on across items, or rise with each delta."""
+        numbers = self._numbers.setdefault((position, holder), {})
+        if (given := event.get(f"{holder}_index", 0)) not in numbers:
+            last = next(reversed(numbers.values()), -1)
+            part = self.reply.find((position, holder, last))
+            numbers[given] = last + (is_new or not numbers or bool(part and part.closed))
+        return position, holder, numbers[given]
+
     def _read_text(self, frame: Frame, event: dict[str, Any], position: Any, family: str, phase: str) -> None:
         reply = self.reply
         kind, holder, field = _FAMILIES[family]
-        key = (position, holder, event.get(f"{holder}_index", 0))
+        if kind == "call" and self._kinds.get(position) == "hosted":
+            return
+        key = self._key(position, holder, event)
         spelled = ("logprobs",) if event.get("logprobs") else None
         if phase == "delta":
             reply.add(frame, reply.open(key, kind), event["delta"], ("delta",), False, spelled)
@@ -72,8 +94,10 @@ class ResponsesReader(ReplyReader):
             text = event.get(field)
             reply.close(reply.repeat(frame, key, kind, text, (field,), False, spelled) if text else reply.find(key))
 
-    def _read_block(self, frame: Frame, key: Hashable, block: dict[str, Any], path: Path, done: bool) -> None:
-        kind = _BLOCK_KINDS.get(block.get("type", ""), "text")
+    def _read_block(self, frame: Frame, key: Key, block: dict[str, Any], path: Path, done: bool) -> None:
+        kind = (
+            "reasoning" if self._kinds.get(key[0]) == "reasoning" else _BLOCK_KINDS.get(block.get("type", ""), "text")
+        )
         field = "refusal" if kind == "refusal" else "text"
         if text := string(block.get(field)):
             spelled = (*path, "logprobs") if block.get("logprobs") else None
@@ -83,7 +107,7 @@ class ResponsesReader(ReplyReader):
         for index, annotation in objects(block.get("annotations")):
             self._read_annotation(frame, key, annotation, (*path, "annotations", index))
 
-    def _read_annotation(self, frame: Frame, key: Hashable, annotation: Any, path: Path) -> None:
+    def _read_annotation(self, frame: Frame, key: Key, annotation: Any, path: Path) -> None:
         note_pointers(frame, self.reply.find(key), annotation, path, ("start_index", "end_index", "index"))
         self.reply.quote(frame, dig(annotation, "title"), (*path, "title"))
         if dig(annotation, "type") == "container_file_citation" and (file := string(annotation.get("file_id"))):
@@ -91,23 +115,27 @@ class ResponsesReader(ReplyReader):
 
     def _read_item(self, frame: Frame, position: Any, item: dict[str, Any], path: Path, done: bool) -> None:
         reply, kind = self.reply, string(item.get("type"))
-        if item_id := string(item.get("id")):
+        if item_id := string(item.get("id") or item.get("call_id")):
             position = self._positions.setdefault(item_id, item_id if position is None else position)
         if container := string(item.get("container_id") or dig(item, "environment", "container_id")):
             reply.containers.append(container)
         if is_client_call(item):
+            self._kinds[position] = kind
             self._read_call(frame, (position, "call", 0), item, path, done)
             return
+        self._kinds[position] = "hosted" if kind.endswith("_call") else kind
         for holder in ("summary", "content"):
             for index, block in objects(item.get(holder)):
                 self._read_block(frame, (position, holder, index), block, (*path, holder, index), done)
+        if (sealed := item.get("encrypted_content")) and sealed == dig(item, "summary", 0, "text"):  # Ollama's is not
+            reply.repeat(frame, (position, "summary", 0), "reasoning", sealed, (*path, "encrypted_content"))
         reply.has_commentary |= item.get("phase") == "commentary"
         if kind == "reasoning" and not frame.final:
             reply.sign()
         elif kind.endswith("_call"):
             reply.used_hosted_tools = True
 
-    def _read_call(self, frame: Frame, key: Hashable, item: dict[str, Any], path: Path, done: bool) -> None:
+    def _read_call(self, frame: Frame, key: Key, item: dict[str, Any], path: Path, done: bool) -> None:
         reply, name = self.reply, call_name(item)
         field = next((key for key in CALL_FIELDS if key in item), "arguments")
         value = item.get(field) or ""
@@ -115,6 +143,8 @@ class ResponsesReader(ReplyReader):
         if part is None or part.name not in ("", name):
             reply.close(part)
             part = reply.open(key, "call")
+        if part.call_id not in ("", call_id(item)):
+            part.streamed_id = part.call_id
         part.name, part.call_id = name, call_id(item)
         part.namespace, part.free_form = call_namespace(item), field == "input"
         encoded = not isinstance(value, str)
@@ -164,4 +194,4 @@ def _usage(usage: dict[str, Any]) -> Usage:
         cache_write_long_tokens=count(details, "cache_write_tokens_details", "ttl_12h_tokens"),
         reasoning_tokens=count(usage, "output_tokens_details", "reasoning_tokens"),
     )
-    return with_all_reasoning(counted, usage)
+    return reconciled(counted, count(usage, "total_tokens"))

@@ -8,7 +8,7 @@ from budgets.usage import Usage
 from gateway.dialects import exact_json, sse
 from gateway.dialects.blocks import THINKING_TYPES
 from gateway.dialects.chat import CHAT
-from gateway.dialects.chat.reader import read_usage
+from gateway.dialects.chat.usage import read_usage
 from gateway.dialects.dialect import count
 from gateway.dialects.document import dig
 from gateway.dialects.segments import string

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
-from gateway.dialects.chat.reader import read_usage
 from gateway.dialects.chat.reasoning import texts_in_blocks
+from gateway.dialects.chat.usage import read_usage
 from gateway.dialects.dialect import Dialect, count
 from gateway.dialects.document import dig
 from gateway.dialects.reply import GAVE_UP
@@ -20,6 +20,8 @@ from gateway.dialects.translation import errors
 from gateway.dialects.translation.base import Translator
 
 Kind = Literal["reasoning", "text", "refusal", "call"]
+
+_USUAL_REASONS = {"model_length": "length", "model_context_window_exceeded": "length", "sensitive": "content_filter"}
 
 
 @dataclass(slots=True, eq=False)
@@ -119,7 +121,7 @@ class FromChat(Translator):
             self._add_text("reasoning", message.get("reasoning_content") or message.get("reasoning"))
             content = message.get("content")
             if isinstance(content, list):
-                for kind, text, _ in texts_in_blocks(content):
+                for kind, text, _, _ in texts_in_blocks(content):
                     self._add_text(kind, text)
             else:
                 self._add_text("text", content)
@@ -129,7 +131,7 @@ class FromChat(Translator):
             for position, call in enumerate(message.get("tool_calls") or ()):
                 self._add_call(position if holder == "message" else call.get("index"), call)
             if reason := choice.get("finish_reason"):
-                self._finish, self._stop_text = reason, choice.get("stop_reason")
+                self._finish, self._stop_text = _USUAL_REASONS.get(reason, reason), choice.get("stop_reason")
 
     def _add_text(self, kind: Kind, text: Any) -> None:
         if text and isinstance(text, str):

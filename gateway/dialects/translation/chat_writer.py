@@ -1,5 +1,6 @@
 """Builds Chat requests in the plainest form, which is the one that every compatible server reads."""
 
+from collections.abc import Container
 from typing import Any
 
 from gateway.dialects.translation.carrying import Carried
@@ -57,10 +58,17 @@ def _text_of(parts: Parts) -> str:
     return "\n\n".join(part["text"] for part in parts if part["type"] == "text")
 
 
-def drop_reasoning(carried: Carried) -> None:
-    for message in carried.body["messages"]:
-        if message.pop("reasoning_content", None):
-            carried.drop("reasoning_content")
+def drop_refused(carried: Carried, refused: Container[str]) -> None:
+    if "user" in refused and carried.body.pop("user", None):
+        carried.drop("user")
+    if "reasoning_content" in refused:
+        kept = []
+        for message in carried.body["messages"]:
+            if reasoning := message.pop("reasoning_content", None):
+                carried.drop("reasoning_content")
+            if not reasoning or message["content"] or "tool_calls" in message:  # an empty turn is refused too
+                kept.append(message)
+        carried.body["messages"] = kept
 
 
 def function_choice(name: Any) -> dict[str, Any]:

@@ -1,0 +1,25 @@
+"""A Chat reply's token counts, under the names that different servers give them."""
+
+from typing import Any
+
+from budgets.usage import Usage
+from gateway.dialects.dialect import count, reconciled
+
+
+def read_usage(usage: dict[str, Any]) -> Usage:
+    details = usage.get("prompt_tokens_details")
+    read, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
+    for name in ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens"):  # DeepSeek, Kimi, Databricks
+        if name in usage:
+            read = read or count(usage, name)
+    for holder in (usage, details):  # Databricks, DashScope
+        written = written or count(holder, "cache_creation_input_tokens")
+    counted = Usage(
+        input_tokens=count(usage, "prompt_tokens"),
+        output_tokens=count(usage, "completion_tokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        cache_write_long_tokens=written and count(details, "cache_write_tokens_details", "ttl_1h_tokens"),
+        reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
+    )
+    return reconciled(counted, count(usage, "total_tokens"))
