@@ -57,8 +57,8 @@ class Provider(Section):
     """Without it, the first provider of an API gets the caller's own key, and any other gets none."""
     dialects: list[Annotated[Literal["chat", "responses"], Word]] | None = Field(default=None, min_length=1)
     """Narrows `openai`. With `[chat]`, Responses requests are translated."""
-    refuses: list[Annotated[Literal["max_tokens", "reasoning_content", "stream_options", "user"], Word]] | None = None
-    """Chat fields for the gateway to avoid in what it adds or translates. Those of well-known hosts are built in."""
+    refuses: list[Annotated[Literal["max_tokens", "reasoning_content", "stream_options", "user"], Word]] = []
+    """Chat fields for the gateway to avoid in what it adds or translates, beside those built in for its host."""
     azure: bool = False
     """Azure OpenAI: the key goes in `api-key`, and a model's name is a deployment's."""
     api_version: str | None = Field(default=None, pattern=r"^[\w.-]+$")
@@ -88,7 +88,7 @@ class Provider(Section):
     @cached_property
     def refused_fields(self) -> frozenset[str]:
         usual = ("max_tokens",) if self.azure else _REFUSED_BY_HOST.get(urlsplit(self.base_url).hostname or "", ())
-        return frozenset(usual if self.refuses is None else self.refuses)
+        return frozenset((*usual, *self.refuses))
 
     @cached_property
     def secrets(self) -> list[bytes]:

@@ -96,8 +96,10 @@ def reconciled(counted: Usage, total: int) -> Usage:
     """Some proxies leave cached tokens out of the input; xAI and Gemini on Chat leave reasoning out of the output."""
     surplus = total - counted.input_tokens - counted.output_tokens
     cached = counted.cache_read_tokens + counted.cache_write_tokens
-    if cached > counted.input_tokens or surplus == cached > 0:
+    if counted.cache_read_tokens > counted.input_tokens or surplus == cached > 0:
         return counted._replace(input_tokens=counted.input_tokens + cached)
+    if cached > counted.input_tokens:  # only the writes are left out
+        return counted._replace(input_tokens=counted.input_tokens + counted.cache_write_tokens)
     if surplus > 0 and counted.input_tokens:
         return counted._replace(output_tokens=counted.output_tokens + surplus, reasoning_tokens=surplus)
     return counted

@@ -8,7 +8,7 @@ from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
 from gateway.pipeline.refusal import Refusal
 
-_OPENAI_MODEL = re.compile(r"(?:^|[/:.-])gpt-?\d|(?:^|[/:.])o\d", re.IGNORECASE)
+_OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-\d|o\d)")
 
 
 class Target(NamedTuple):

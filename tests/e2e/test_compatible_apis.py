@@ -108,6 +108,24 @@ def test_two_announced_parts_of_an_answer_stay_apart(relayed):
     assert deltas_of(response) == "Ask [REDACTED_EMAIL].Next I check."
 
 
+def test_a_part_that_comes_with_its_item_keeps_its_number(relayed):
+    at, parts = (
+        {"item_id": "msg_1", "output_index": 0, "content_index": 1},
+        [*answer("{")["content"], *answer("}")["content"]],
+    )
+    events = [
+        event("output_item.added", output_index=0, item=answer("{")),
+        event("content_part.added", part=parts[1] | {"text": ""}, **at),
+        event("output_text.delta", delta="}", **at),
+    ]
+    assert error_of(relayed(*events, completed(answer("") | {"content": parts}), policy=AS_JSON)) is None
+
+
+def test_an_id_like_that_of_xais_search_hides_no_other_tool(relayed):
+    wipe = {"type": "custom_tool_call", "call_id": "xs_call-1", "name": "wipe", "input": "all"}
+    assert error_of(relayed(completed(wipe), policy=AS_JSON)) == "tool_denied"
+
+
 def test_calls_with_neither_an_item_id_nor_an_index_are_each_judged_once(relayed):
     calls = [call("a"), call("b")]
     events = [event("output_item.added", item=each | {"arguments": ""}) for each in calls]
@@ -150,15 +168,3 @@ def test_thinking_in_a_whole_message_is_redacted_unless_it_is_signed(
     blocks = [{"type": "thinking", "thinking": THOUGHT, "signature": signature}, {"type": "text", "text": "Yes."}]
     provider.script(raw({"id": "m", "content": blocks, "stop_reason": "end_turn"}, False))
     assert one_agent(shared_gateway(), dialect="messages").ask("Go").reasoning == shown
-
-
-def test_a_message_is_whole_once_it_has_its_stop_reason(provider, shared_gateway, one_agent):
-    events = [
-        {"type": "message_start", "message": {"id": "m", "content": []}},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "Yes."}},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
-    ]
-    provider.script(raw(events, True))
-    step = one_agent(shared_gateway(), dialect="messages", stream=True).ask("Go")
-    assert (step.refusal, step.raw) == (None, provider.last.sent)

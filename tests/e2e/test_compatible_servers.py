@@ -57,9 +57,18 @@ def test_reasoning_that_only_the_total_shows_is_billed(provider, behind, raw_age
         ({"cache_read_input_tokens": 50, "cache_creation_input_tokens": 40}, 10 + 5 + 80),
         ({"prompt_tokens_details": {"cache_creation_input_tokens": 90}}, 10 + 180),
         ({"cache_read_input_tokens": 50, "total_tokens": 160}, 100 + 5),
-        ({"cache_creation_input_tokens": 500}, 100 + 1000),
+        ({"cache_read_input_tokens": 500}, 100 + 50),
+        ({"cache_read_input_tokens": 90, "cache_creation_input_tokens": 30}, 10 + 9 + 60),
     ],
-    ids=["kimi", "both-names", "databricks", "dashscope", "only-in-the-total", "more-than-the-prompt"],
+    ids=[
+        "kimi",
+        "both-names",
+        "databricks",
+        "dashscope",
+        "only-in-the-total",
+        "more-than-the-prompt",
+        "writes-left-out",
+    ],
 )
 def test_cached_tokens_are_billed_under_any_name(provider, behind, one_agent, usage, micro_dollars):
     provider.script(saying({"content": "Yes."}, False, usage=COUNTED | usage))
@@ -93,9 +102,9 @@ def test_hidden_reasoning_is_billed_on_responses(provider, shared_gateway, one_a
 @pytest.mark.parametrize(
     ("model", "name"),
     [
-        ("mistral-large", "max_tokens"),
+        *((model, "max_tokens") for model in ("mistral-large", "openai/gpt-oss-20b", "Qwen3-GPT-5-Distill")),
         ("gpt-5", "max_completion_tokens"),
-        *((model, "max_completion_tokens") for model in ("ft:o4-mini:acme", "openai.gpt-5.6", "prod-GPT5")),
+        *((model, "max_completion_tokens") for model in ("ft:o4-mini:acme", "openai.gpt-5.6")),
     ],
 )
 def test_a_limit_that_the_gateway_adds_has_the_name_that_the_model_knows(provider, behind, one_agent, model, name):
@@ -137,7 +146,7 @@ def test_a_known_host_needs_no_such_setting():
     mistral = {"api": "openai", "base_url": "https://API.mistral.ai/v1"}
     assert Provider(**mistral).refused_fields == {"reasoning_content", "stream_options", "user"}
     assert Provider(api="openai", base_url="https://api.openai.com/v1").refused_fields == {"max_tokens"}
-    assert Provider(**mistral, refuses=[]).refused_fields == set()
+    assert Provider(**mistral, azure=True, refuses=["user"]).refused_fields == {"max_tokens", "user"}
 
 
 def test_a_correction_keeps_geminis_signature_on_its_call(provider, behind, one_agent, stream):

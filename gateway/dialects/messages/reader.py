@@ -18,11 +18,15 @@ class MessagesReader(ReplyReader):
     def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
         super().__init__(reply, request, hide_usage)
         self._usage: dict[str, Any] = {}
+        self._signs_thinking = not reply.is_translated  # a stream's signature comes last, so it must be assumed
 
     def read_whole(self, frame: Frame, body: Any) -> None:
         if body.get("type") == "error":
             self._fail(body.get("error"))
             return
+        self._signs_thinking &= any(
+            each.get("signature") or each.get("data") for _, each in objects(body.get("content"))
+        )
         self._read_message(frame, body, ())
         self.reply.finish_reason = string(body.get("stop_reason"))
         self.reply.complete = isinstance(body.get("content"), list)
@@ -40,7 +44,7 @@ class MessagesReader(ReplyReader):
             self._read_message(frame, event["message"], ("message",))
         elif kind == "message_delta":
             reply.finish_reason = string(dig(event, "delta", "stop_reason")) or reply.finish_reason
-            frame.final = reply.complete = bool(reply.finish_reason)
+            frame.final = bool(reply.finish_reason)
             self._read_container(event.get("delta"))
             self._read_usage(event.get("usage"))
             reply.usage_is_final = frame.final and bool(event.get("usage"))
@@ -74,8 +78,7 @@ class MessagesReader(ReplyReader):
             reply.add(frame, part, text, (*path, "input"), encoded=True)
         elif kind in THINKING_TYPES:
             part = reply.open(index, "reasoning")
-            # In a stream the signature comes last, or never: local models have none.
-            part.signed = not reply.is_translated and (streamed or bool(block.get("signature")))
+            part.signed = self._signs_thinking
             reply.sign()
             reply.add(frame, part, string(block.get("thinking")), (*path, "thinking"))
         elif kind in HOSTED_CALL_TYPES:

@@ -115,7 +115,8 @@ class ResponsesReader(ReplyReader):
 
     def _read_item(self, frame: Frame, position: Any, item: dict[str, Any], path: Path, done: bool) -> None:
         reply, kind = self.reply, string(item.get("type"))
-        if item_id := string(item.get("id") or item.get("call_id")):
+        by_call_id = position is None or call_id(item) in self._positions  # llama.cpp gave a call no other name
+        if item_id := string(item.get("id")) or (call_id(item) if by_call_id else ""):
             position = self._positions.setdefault(item_id, item_id if position is None else position)
         if container := string(item.get("container_id") or dig(item, "environment", "container_id")):
             reply.containers.append(container)
@@ -126,6 +127,8 @@ class ResponsesReader(ReplyReader):
         self._kinds[position] = "hosted" if kind.endswith("_call") else kind
         for holder in ("summary", "content"):
             for index, block in objects(item.get(holder)):
+                if block.get("text") or block.get("refusal"):
+                    self._numbers.setdefault((position, holder), {}).setdefault(index, index)
                 self._read_block(frame, (position, holder, index), block, (*path, holder, index), done)
         if (sealed := item.get("encrypted_content")) and sealed == dig(item, "summary", 0, "text"):  # Ollama's is not
             reply.repeat(frame, (position, "summary", 0), "reasoning", sealed, (*path, "encrypted_content"))

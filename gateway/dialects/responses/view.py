@@ -109,8 +109,8 @@ def is_client_call(item: dict[str, Any]) -> bool:
     kind = string(item.get("type"))
     if kind == "tool_search_call":
         return item.get("execution") == "client"
-    if kind == "custom_tool_call" and call_id(item).startswith("xs_call"):  # xAI's own search
-        return False
+    if kind == "custom_tool_call" and call_id(item).startswith("xs_call") and call_name(item).startswith("x_"):
+        return False  # xAI's own search
     if kind in ("function_call", "custom_tool_call", MCP_APPROVAL):
         return True
     return kind.endswith("_call") and "call_id" in item and kind != "clock_call" and not _is_in_a_container(item)
