@@ -64,9 +64,8 @@ class ResponsesReader(ReplyReader):
             self._read_response(frame, response, ("response",), frame.final)
             self.reply.complete |= frame.final and self.reply.error is None
         elif kind == "response.output_text.annotation.added":
-            self._read_annotation(
-                frame, self._key(position, "content", event), event.get("annotation"), ("annotation",)
-            )
+            key = self._key(position, "content", event)
+            self._read_annotation(frame, key, event.get("annotation"), ("annotation",))
         elif kind == "error" or event.get("error"):
             self._fail(event.get("error") or event)
         elif (call := self.reply.find((position, "call", 0))) and not call.closed:  # such as a shell's command
@@ -95,9 +94,8 @@ class ResponsesReader(ReplyReader):
             reply.close(reply.repeat(frame, key, kind, text, (field,), False, spelled) if text else reply.find(key))
 
     def _read_block(self, frame: Frame, key: Key, block: dict[str, Any], path: Path, done: bool) -> None:
-        kind = (
-            "reasoning" if self._kinds.get(key[0]) == "reasoning" else _BLOCK_KINDS.get(block.get("type", ""), "text")
-        )
+        is_thought = self._kinds.get(key[0]) == "reasoning"  # LiteLLM types it as it does an answer
+        kind = "reasoning" if is_thought else _BLOCK_KINDS.get(block.get("type", ""), "text")
         field = "refusal" if kind == "refusal" else "text"
         if text := string(block.get(field)):
             spelled = (*path, "logprobs") if block.get("logprobs") else None
@@ -130,7 +128,8 @@ class ResponsesReader(ReplyReader):
                 if block.get("text") or block.get("refusal"):
                     self._numbers.setdefault((position, holder), {}).setdefault(index, index)
                 self._read_block(frame, (position, holder, index), block, (*path, holder, index), done)
-        if (sealed := item.get("encrypted_content")) and sealed == dig(item, "summary", 0, "text"):  # Ollama's is not
+        # Ollama puts the plain text here.
+        if (sealed := item.get("encrypted_content")) and sealed == dig(item, "summary", 0, "text"):
             reply.repeat(frame, (position, "summary", 0), "reasoning", sealed, (*path, "encrypted_content"))
         reply.has_commentary |= item.get("phase") == "commentary"
         if kind == "reasoning" and not frame.final:
