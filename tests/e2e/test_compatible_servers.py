@@ -75,6 +75,14 @@ def test_cached_tokens_are_billed_under_any_name(provider, behind, one_agent, us
     assert cost_header(one_agent(behind()).ask("Go")) * 10**6 == micro_dollars + 40
 
 
+@pytest.mark.parametrize("dialect", ["chat", "messages", "responses"])
+@pytest.mark.parametrize("usage", [[7], 7], ids=repr)
+def test_usage_that_is_no_object_does_not_cost_the_answer(provider, behind, raw_agent, usage):
+    provider.script(saying({"content": "Yes."}, raw_agent.stream, usage=usage))
+    step = raw_agent(behind()).ask("Go")
+    assert (step.refusal, step.text) == (None, "Yes.")
+
+
 def test_a_prompt_that_was_not_counted_is_estimated(provider, behind, one_agent):
     provider.script(saying({"content": "Yes."}, False, usage={"completion_tokens": 10, "total_tokens": 5010}))
     step = one_agent(behind()).ask("Go. " * 5000)

@@ -6,7 +6,9 @@ from budgets.usage import Usage
 from gateway.dialects.dialect import count, reconciled
 
 
-def read_usage(usage: dict[str, Any]) -> Usage:
+def read_usage(usage: Any) -> Usage:
+    if type(usage) is not dict:
+        return Usage()
     details = usage.get("prompt_tokens_details")
     read, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
     for name in ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens"):  # DeepSeek, Kimi, Databricks
