@@ -117,7 +117,7 @@ def _messages(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
     documents = reply.documents or []
     whole = len(documents) == 1 and "content" in documents[0]
     blocks = documents[0]["content"] if whole else _streamed_blocks(documents)
-    blocks = [block for block in blocks if block.get("type") != "text" or block.get("text", "").strip()]
+    blocks = [block for block in blocks if block.get("type") != "text" or string(block.get("text")).strip()]
     results = [
         {"type": "tool_result", "tool_use_id": call.call_id, "content": error, "is_error": True}
         for call, error in errors
@@ -143,7 +143,7 @@ def _streamed_blocks(events: list[Any]) -> list[dict[str, Any]]:
         if field == "partial_json":
             blocks[index]["input"] = _object_in("".join(texts))
         else:
-            blocks[index][field] = (blocks[index].get(field) or "") + "".join(texts)
+            blocks[index][field] = string(blocks[index].get(field)) + "".join(texts)
     return list(blocks.values())
 
 

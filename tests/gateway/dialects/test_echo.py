@@ -58,3 +58,10 @@ def test_items_that_the_provider_did_not_store_are_not_named_by_id():
 
     result = {"type": "custom_tool_call_output", "call_id": "c", "output": NOT_RUN}
     assert echo(RESPONSES, request, reply) == [signed, call, result]
+
+
+def test_a_block_whose_text_is_no_string_is_left_out():
+    reply, said = Reply(), {"type": "text", "text": "Done."}
+    reply.documents = [{"content": [{"type": "text", "text": 7}, said]}]
+
+    assert echo(MESSAGES, MESSAGES.view(Document({})), reply) == [{"role": "assistant", "content": [said]}]
