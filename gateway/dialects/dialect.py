@@ -12,6 +12,9 @@ from gateway.dialects.view import RequestView, whole_number
 
 Api = Literal["openai", "anthropic", "gemini"]
 
+UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
+"""What a provider's reply of the wrong shape raises."""
+
 
 class ReplyReader(ABC):
     """Turns a provider's JSON into parts of a `Reply`. It raises on a shape that it cannot police."""

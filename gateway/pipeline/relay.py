@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from gateway.dialects import exact_json
-from gateway.dialects.dialect import ReplyReader
+from gateway.dialects.dialect import UNREADABLE, ReplyReader
 from gateway.dialects.sse import Frame, SseParser
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
@@ -20,7 +20,6 @@ from gateway.upstream.response import Response, failure_of
 _LINGER_SECONDS = 5  # for the usage and the end of the connection, once the answer is whole
 _GATHER_SECONDS = 0.005
 """After two writes in quick succession, what comes in this time goes out as one. No screen shows the difference."""
-_UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 
 
 class Relay:
@@ -44,7 +43,7 @@ class Relay:
         except httpx.HTTPError as error:
             if not self._reply.complete:
                 raise failure_of(error, self._attempt.target.name) from error
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise self._broken("sent a reply that the gateway cannot read") from error
         finally:
             if self._reply.usage is None and self._attempt.translator:

@@ -1,8 +1,10 @@
 """What the reply stages share: telling the model what was wrong, and asking it again."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from operator import attrgetter
 
+from gateway.dialects.dialect import UNREADABLE
 from gateway.dialects.echo import echo
 from gateway.dialects.reply import Part, Reply
 from gateway.pipeline.attempt import Attempt
@@ -29,5 +31,6 @@ def ask_again(exchange: Exchange, attempt: Attempt, retries: int, errors: Mappin
     if used < retries and not exchange.observing and request.choices == 1 and not request.stored_conversation:
         details["corrections"] = used + 1
         errors = {call: without_restored(exchange, error) for call, error in errors.items()}
-        raise AskAgain(echo(exchange.dialect, request, attempt.reply, errors, without_restored(exchange, note)))
+        with suppress(*UNREADABLE):  # a reply that cannot be written back is refused as it is
+            raise AskAgain(echo(exchange.dialect, request, attempt.reply, errors, without_restored(exchange, note)))
     return f", after {used + 1} attempts" if used else ""

@@ -168,3 +168,15 @@ def test_thinking_in_a_whole_message_is_redacted_unless_it_is_signed(
     blocks = [{"type": "thinking", "thinking": THOUGHT, "signature": signature}, {"type": "text", "text": "Yes."}]
     provider.script(raw({"id": "m", "content": blocks, "stop_reason": "end_turn"}, False))
     assert one_agent(shared_gateway(), dialect="messages").ask("Go").reasoning == shown
+
+
+def test_a_reply_too_damaged_to_correct_is_refused_for_what_it_broke(provider, shared_gateway, one_agent):
+    events = [
+        {"type": "message_start", "message": {"id": "m", "content": []}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "No JSON."}},
+        {"type": "content_block_delta", "index": {}, "delta": {"type": "signature_delta", "signature": "c2ln"}},
+        {"type": "message_stop"},
+    ]
+    provider.script(raw(events, True))
+    served = shared_gateway(policy={"output": {"schema": {"type": "object"}, "retries": 1}})
+    assert one_agent(served, dialect="messages", stream=True).ask("Go").code == "output_invalid"
