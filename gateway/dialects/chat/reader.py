@@ -14,8 +14,7 @@ from gateway.dialects.view import RequestView
 
 _FIRST_CONTENT = ("choices", 0, "delta", "content")
 _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
-    ("reasoning_content", "reasoning"),
-    ("reasoning", "reasoning"),
+    *((field, "reasoning") for field in PLAIN_FIELDS),
     ("refusal", "refusal"),
 )
 _AUDIO_DETAILS = (("input_audio", "prompt_tokens_details"), ("output_audio", "completion_tokens_details"))
