@@ -73,6 +73,11 @@ class Part:
         """As the client gets it."""
         return self.edited(self.text, 0) if self.replacements else self.text
 
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """Those by which a client may name this call."""
+        return (self.call_id, self.streamed_id) if self.streamed_id else (self.call_id,)
+
     def append(self, text: str) -> None:
         self._chunks.append(text)
         self.length += len(text)

@@ -64,7 +64,7 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
     answered = reply.complete and attempt.reason != "side" and exchange.dialect.conversational
     if answered and reply.stored_ids:
         calls = reply.calls[:_REMEMBERED_CALLS]
-        stored = [[call.call_id, call.name, fingerprints.of_call(call.name, call.text)] for call in calls]
+        stored = [[each, call.name, fingerprints.of_call(call.name, call.text)] for call in calls for each in call.ids]
         exchange.remember(STORED_CALLS, stored or None)
     counts_replies = answered and attempt.reason != "correction" and exchange.policy.budgets.run.max_repeats
     fingerprint = _reply_fingerprint(exchange, attempt) if counts_replies else 0

@@ -30,7 +30,8 @@ class ToolResults:
 
     def expect(self, reply: Reply) -> None:
         """Where the provider holds the history, the next request names a call only by its id."""
-        names = {call.call_id: full_name(call.namespace, call.name) for call in reply.calls if reply.stored_ids}
+        calls = reply.calls if reply.stored_ids else ()
+        names = {call_id: full_name(call.namespace, call.name) for call in calls for call_id in call.ids}
         self._exchange.remember(_AWAITED, names or None)
 
     @cached_property

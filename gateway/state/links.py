@@ -43,8 +43,7 @@ def reply_signatures(reply: Reply) -> list[Signature]:
     """The last call's, then the first's: clients that put each result right after its call echo them apart."""
     if calls := reply.calls:
         ends = dict.fromkeys((calls[-1], calls[0]))
-        ids = [(call.call_id, call) for call in ends] + [(call.streamed_id, call) for call in ends if call.streamed_id]
-        return [_of_call(call_id, call.signature, call.name, call.final_text) for call_id, call in ids]
+        return [_of_call(each, call.signature, call.name, call.final_text) for call in ends for each in call.ids]
     if reply.finish_reason == "pause_turn" and reply.hosted_call:
         return [_of_hosted_call(reply.hosted_call)]
     return [_of_text([part.final_text for part in reply.parts if part.kind == "text" and part.choice == 0])]

@@ -161,6 +161,34 @@ def test_a_call_whose_id_changes_in_the_last_event_keeps_its_run(provider, gatew
     assert first.headers["x-tidegate-run"] == second.headers["x-tidegate-run"]
 
 
+def renamed_call(step, name, arguments):
+    """As vLLM streams it. The second value answers it by its first id, in a history that the provider holds."""
+    first, final = (call(f"{each}{step}" * 10, id=each, name=name, arguments=arguments) for each in "ab")
+    response = {"id": f"resp_{step}", "status": "completed", "output": [final]}
+    reply = raw([event("output_item.done", output_index=0, item=first), event("completed", response=response)], True)
+    result = {"type": "function_call_output", "call_id": first["call_id"], "output": "Done with order 48213."}
+    return reply, {"previous_response_id": response["id"], "input": [result]}
+
+
+@pytest.mark.parametrize(
+    ("policy", "names", "code"),
+    [
+        ({"tools": {"rules": [{"tool": "pay", "after": ["look"]}]}}, ["look", "pay"], None),
+        ({"tools": {"rules": [{"tool": "pay", "grounded": ["order"]}]}}, ["look", "pay"], "tool_denied"),
+        ({"budgets": {"run": {"max_repeats": 2}}}, ["look"] * 4, "loop_detected"),
+    ],
+    ids=["after", "no-grounding-by-its-own-arguments", "loops"],
+)
+def test_such_a_call_is_known_by_its_first_id_in_a_stored_history(provider, gateway, policy, names, code):
+    served, turn = gateway(policy=policy), {"input": "Go"}
+    body = {"model": "m", "stream": True, "tools": [{"type": "function", "name": name} for name in ("look", "pay")]}
+    for step, name in enumerate(names):
+        reply, following = renamed_call(step, name, '{"order": 48213}')
+        provider.script(reply)
+        response, turn = served.post("/v1/responses", json=body | turn), following
+    assert error_of(response) == code
+
+
 @pytest.mark.parametrize(("signature", "shown"), [("", REDACTED), ("c2ln", THOUGHT)])
 def test_thinking_in_a_whole_message_is_redacted_unless_it_is_signed(
     provider, shared_gateway, one_agent, signature, shown

@@ -101,7 +101,7 @@ class History:
         exchange.remember(CALL_COUNT, self.tool_calls + len(made) or None)
         self.results.expect(reply)
         if grounding and reply.stored_ids:
-            arguments = {call.call_id: call.final_text for call in reply.calls}
+            arguments = {call_id: call.final_text for call in reply.calls for call_id in call.ids}
             earlier = (exchange.recall(_KEPT_TURNS) or []) if exchange.request.opaque else []
             for name in () if exchange.request.opaque else exchange.recall(_KEPT_TURNS) or ():
                 exchange.edits.keep(name, None)  # This request shows the whole history again.
