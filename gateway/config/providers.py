@@ -17,11 +17,13 @@ _DIALECTS = {
     "anthropic": {"messages"},
     "gemini": {"gemini", "gemini_embeddings"},
 }
-_REFUSED_BY_HOST = {
+Refusable = Literal["max_tokens", "prompt_cache_key", "reasoning_content", "stream_options", "unsigned_calls", "user"]
+_REFUSED_BY_HOST: dict[str, tuple[Refusable, ...]] = {
     "api.openai.com": ("max_tokens",),
     "api.mistral.ai": ("reasoning_content", "stream_options", "user"),
-    "api.groq.com": ("reasoning_content",),
+    "api.groq.com": ("prompt_cache_key", "reasoning_content"),
     "api.cerebras.ai": ("reasoning_content",),
+    "generativelanguage.googleapis.com": ("prompt_cache_key", "unsigned_calls"),
 }
 _FRAMING = ("host", "connection", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
@@ -57,8 +59,8 @@ class Provider(Section):
     """Without it, the first provider of an API gets the caller's own key, and any other gets none."""
     dialects: list[Annotated[Literal["chat", "responses"], Word]] | None = Field(default=None, min_length=1)
     """Narrows `openai`. With `[chat]`, Responses requests are translated."""
-    refuses: list[Annotated[Literal["max_tokens", "reasoning_content", "stream_options", "user"], Word]] = []
-    """Chat fields for the gateway to avoid in what it adds or translates, beside those built in for its host."""
+    refuses: list[Annotated[Refusable, Word]] = []
+    """What the gateway must avoid when it adds to a Chat request or writes one, beside what is built in."""
     azure: bool = False
     """Azure OpenAI: the key goes in `api-key`, and a model's name is a deployment's."""
     api_version: str | None = Field(default=None, pattern=r"^[\w.-]+$")

@@ -17,6 +17,7 @@ from gateway.dialects.view import RequestView
 Errors = list[tuple[Part, str]]
 
 NOT_RUN = "This call was not run, because another part of the same turn was refused. Make it again if you need it."
+_CHAT_REASONING = ("reasoning_content", "reasoning_details", "thinking_blocks")
 
 
 def echo(
@@ -37,8 +38,9 @@ def without_thinking(message: dict[str, Any]) -> dict[str, Any] | None:
     kept = [without_markers(block) for block in blocks if not _is_signed_thinking(block)]
     if len(kept) < len(blocks):
         return {**message, "content": kept}
-    if any(detail.get("format") == REASONING_FORMAT for _, detail in objects(message.get("reasoning_details"))):
-        return {key: value for key, value in message.items() if key not in ("reasoning_details", "reasoning_content")}
+    details = objects(message.get("reasoning_details"))
+    if message.get("thinking_blocks") or any(detail.get("format") == REASONING_FORMAT for _, detail in details):
+        return {key: value for key, value in message.items() if key not in _CHAT_REASONING}
     return None
 
 
@@ -56,6 +58,8 @@ def _chat(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
                 _add_reasoning(turn, message := choice.get("message") or choice.get("delta") or {})
                 for _, made in objects(message.get("tool_calls")):
                     signatures.setdefault(string(made.get("id")), present(made, "extra_content"))
+    if "thinking_blocks" in turn:
+        turn["thinking_blocks"] = _joined(turn["thinking_blocks"])
     if not errors:
         return [turn] if reply.text else []
     if request.get("functions"):
@@ -68,9 +72,22 @@ def _chat(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
 
 def _add_reasoning(turn: dict[str, Any], message: dict[str, Any]) -> None:
     """Some compatible servers refuse a tool turn that comes back without its reasoning."""
-    for field in ("reasoning_content", "reasoning_details"):
+    for field in _CHAT_REASONING:
         if value := message.get(field):
             turn[field] = turn[field] + value if field in turn else value
+
+
+def _joined(pieces: list[Any]) -> list[Any]:
+    """LiteLLM streams a thinking block in pieces, of which the last holds the signature."""
+    blocks, texts = [], []
+    for _, piece in objects(pieces):
+        texts.append(string(piece.get("thinking")))
+        if piece.get("signature"):
+            blocks.append({"type": "thinking", "thinking": "".join(texts), "signature": piece["signature"]})
+            texts = []
+        elif piece.get("data"):
+            blocks.append(present(piece, "type", "data"))
+    return blocks
 
 
 def _chat_call(call: Part) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Reasoning in the shapes that Mistral, Databricks, OpenRouter, MiniMax and LiteLLM give it on Chat."""
 
 import json
+from itertools import takewhile
 
 import pytest
 
-from gateway.demo.provider import Pause, Raw
+from gateway.demo.provider import Gate, Pause, Raw
 from tests.support.dialects import parse_sse
 from tests.support.raw_replies import raw
 from tests.support.routing import deployment
@@ -132,3 +133,33 @@ def test_thinking_in_blocks_is_translated(provider, gateway, one_agent, dialect,
     )
     step = one_agent(served, dialect=dialect, stream=stream).ask("Go")
     assert (step.text, b"[REDACTED_EMAIL]" in step.raw, b"keller" in step.raw) == ("Yes.", True, False)
+
+
+def events_of(*deltas):
+    choices = [*({"delta": each} for each in deltas), {"delta": {}, "finish_reason": "stop"}]
+    return [f"data: {json.dumps({'id': 'c', 'choices': [each]})}\n\n".encode() for each in choices]
+
+
+@pytest.mark.parametrize("shape", [in_details, lambda text: {"reasoning_content": text}], ids=["details", "field"])
+def test_reasoning_in_mid_answer_does_not_hold_up_the_rest(provider, shared_gateway, one_agent, shape):
+    texts = ({"content": each} for each in ("\n\n", "Found it. ", "That is all. "))
+    *events, end = events_of({"content": "Looking. "}, shape("Try again"), *texts)
+    provider.script(Raw([*events, gate := Gate(), end]))
+    agent = one_agent(shared_gateway(), stream=True)
+    with agent.open(agent.body("Go")) as response:
+        assert any(
+            "Found it." in line for line in takewhile(lambda line: "keep-alive" not in line, response.iter_lines())
+        )
+        gate.open()
+
+
+@pytest.mark.parametrize("between", ["blanks", "text-in-the-same-event"])
+def test_a_value_in_such_reasoning_is_still_found_whole(provider, shared_gateway, one_agent, between):
+    thoughts = [{"reasoning_content": piece} for piece in PIECES]
+    if between == "blanks":
+        deltas = [each for thought in thoughts for each in (thought, {"content": "\n"})]
+    else:
+        deltas = [thought | {"content": "So. "} for thought in thoughts]
+    provider.script(Raw(events_of({"content": "Looking. "}, *deltas)))
+    events = parse_sse(send(shared_gateway(), True).content)
+    assert "".join(each["choices"][0]["delta"].get("reasoning_content", "") for each in events) == REDACTED

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from gateway.config.providers import Provider
-from gateway.demo.provider import Reasoning, Reply
+from gateway.demo.provider import Call, Raw, Reasoning, Reply
+from gateway.dialects.echo import without_thinking
 from tests.support.money import Meter, cost_header
 from tests.support.raw_replies import raw
 from tests.support.routing import deployment
@@ -168,3 +169,51 @@ def test_a_correction_keeps_geminis_signature_on_its_call(provider, behind, one_
     provider.script(saying({"tool_calls": [call]}, stream), "I cannot.")
     one_agent(behind(policy={"tools": {"deny": "wipe", "retries": 1}}), stream=stream, tools=["wipe"]).ask("Go")
     assert provider.last.json["messages"][1]["tool_calls"] == [call]
+
+
+def test_a_correction_keeps_litellms_signed_thinking(provider, behind, one_agent, stream):
+    sealed = {"type": "redacted_thinking", "data": "ZGF0YQ"}
+    blocks = [{"type": "thinking", "thinking": "Wipe it all.", "signature": "c2ln"}, sealed]
+    pieces = [{"thinking": "Wipe "}, {"thinking": "it all."}, {"thinking": "", "signature": "c2ln"}]
+    sent = (
+        [*({"type": "thinking", "index": 0, **piece} for piece in pieces), sealed | {"index": 1}] if stream else blocks
+    )
+    call = {"index": 0, "id": "a", "type": "function", "function": {"name": "wipe", "arguments": "{}"}}
+    provider.script(saying({"thinking_blocks": sent, "tool_calls": [call]}, stream), "I cannot.")
+    one_agent(behind(policy={"tools": {"deny": "wipe", "retries": 1}}), stream=stream, tools=["wipe"]).ask("Go")
+    turn = provider.last.json["messages"][1]
+    assert turn["thinking_blocks"] == blocks
+    assert "thinking_blocks" not in without_thinking(turn)
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+@pytest.mark.parametrize("refuses", [[], ["unsigned_calls"]], ids=repr)
+def test_gemini_gets_a_stand_in_signature_on_each_steps_first_call(provider, behind, raw_agent, refuses):
+    provider.script(Reply(Call("look", {"q": 1}), Call("look", {"q": 2})), Reply(Call("look", {"q": 3})), "Done.")
+    steps = raw_agent(behind(refuses=refuses), tools=["look"]).run("Go")
+    calls = [call for message in provider.last.json["messages"] for call in message.get("tool_calls", ())]
+    stand_in = {"google": {"thought_signature": "skip_thought_signature_validator"}} if refuses else None
+    assert [call.get("extra_content") for call in calls] == [stand_in, None, stand_in]
+    assert [step.prefix for step in steps[1:]] == ["append", "append"]
+
+
+@pytest.mark.parametrize(("refuses", "sent"), [([], "s-1"), (["prompt_cache_key"], None)])
+def test_codexs_cache_key_is_left_out_where_it_is_refused(provider, behind, one_agent, refuses, sent):
+    one_agent(behind(refuses=refuses), dialect="responses", extra={"prompt_cache_key": "s-1"}).ask("Go")
+    assert provider.last.json.get("prompt_cache_key") == sent
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+def test_an_error_that_gemini_wraps_in_a_list_keeps_its_wording(provider, behind, one_agent, dialect):
+    error = [{"error": {"code": 400, "message": "Too long.", "status": "INVALID_ARGUMENT"}}]
+    provider.script(Raw(json.dumps(error).encode(), status=400))
+    assert json.loads(one_agent(behind(), dialect=dialect).ask("Go").raw)["error"]["message"] == "Too long."
+
+
+@pytest.mark.parametrize("dialect", ["chat", "messages", "responses"])
+def test_usage_inside_a_choice_is_billed(provider, behind, one_agent, dialect):
+    choice = {"index": 0, "delta": {"content": "Yes."}, "finish_reason": "stop", "usage": COUNTED}
+    provider.script(raw([{"id": "c", "choices": [choice]}], True))
+    meter = Meter(behind())
+    one_agent(behind(), dialect=dialect, stream=True).ask("Go")
+    assert meter.reaches(140 / 1e6)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gateway.demo.provider import Raw
+from tests.support.routing import deployment
 
 
 def stream_of(*choices):
@@ -100,3 +101,36 @@ def test_a_text_that_repeats_each_delta_is_edited_like_it(provider, shared_gatew
     provider.script(stream_of(*choices, {"text": "", "delta": {}, "finish_reason": "stop"}))
     step = one_agent(shared_gateway(), stream=True).ask("Whom do I ask?")
     assert "".join(event["choices"][0]["text"] for event in step.events) == "Write to [REDACTED_EMAIL] today."
+
+
+def without_ids(numbering, *calls):
+    made = ({"id": "", "function": {"name": name, "arguments": arguments}, **numbering} for name, arguments in calls)
+    return stream_of(*({"delta": {"tool_calls": [each]}} for each in made), {"delta": {}, "finish_reason": "stop"})
+
+
+@pytest.mark.parametrize("numbering", [{}, {"index": 0}])
+@pytest.mark.parametrize(
+    ("calls", "denial"),
+    [
+        ([("look", "{}"), ("look", "{}")], None),
+        ([("look", "{}"), ("wipe", "{}")], "`wipe`"),
+        ([("look", '{"q": "\\\\frac{a}'), ("look", "{}"), ("look", '"}'), ("look", "")], None),
+    ],
+    ids=["twice", "another-tool", "one-call-named-in-each-piece"],
+)
+def test_so_are_calls_that_have_no_ids_either(provider, shared_gateway, one_agent, numbering, calls, denial):
+    provider.script(without_ids(numbering, *calls))
+    agent = one_agent(shared_gateway(policy={"tools": {"deny": "wipe"}}), stream=True, tools=["look", "wipe"])
+    with agent.open(agent.body("Go")) as response:
+        received = response.read().decode()
+    assert denial in received if denial else received.encode() == provider.last.sent
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+@pytest.mark.parametrize("numbering", [{}, {"index": 0}])
+def test_and_they_are_translated_apart(provider, gateway, one_agent, dialect, numbering):
+    provider.script(without_ids(numbering, ("look", '{"q": 1}'), ("look", '{"q": 2}'), ("wipe", "{}")))
+    providers = {"a": deployment(provider, dialects=["chat"])}
+    served = gateway({"providers": providers}, policy={"routes": [{"to": ["a/m"]}]})
+    calls = one_agent(served, dialect=dialect, stream=True, tools=["look", "wipe"]).ask("Go").calls
+    assert [(call.name, call.arguments) for call in calls] == [("look", {"q": 1}), ("look", {"q": 2}), ("wipe", {})]

@@ -1,8 +1,9 @@
 from typing import Any
 
 from gateway.dialects import exact_json
+from gateway.dialects.chat.calls import starts_another
 from gateway.dialects.chat.reasoning import PLAIN_FIELDS, nested_reasoning, texts_in_blocks
-from gateway.dialects.chat.usage import read_usage
+from gateway.dialects.chat.usage import read_usage, usage_in
 from gateway.dialects.citations import note_pointers
 from gateway.dialects.dialect import ReplyReader, count, index_of
 from gateway.dialects.document import Path, dig
@@ -27,6 +28,8 @@ class ChatReader(ReplyReader):
         super().__init__(reply, request, hide_usage)
         self._choices, self._finished = request.choices, set[int]()
         self._open_texts: dict[tuple[int, str], Part] = {}
+        self._answer: Part | None = None
+        """The first choice's text, unless reasoning after it is still open."""
         self._call_indexes: dict[str, int] = {}
 
     def read_whole(self, frame: Frame, body: Any) -> None:
@@ -45,7 +48,7 @@ class ChatReader(ReplyReader):
 
     def _adds_only_text(self, frame: Frame, event: dict[str, Any]) -> bool:
         """Takes the event that nearly all of a stream consists of, more quickly than `_read` would."""
-        part, choices = self._open_texts.get((0, "content")), event.get("choices")
+        part, choices = self._answer, event.get("choices")
         if part is None or part.closed or not choices or len(choices) > 1 or event.get("usage") or "error" in event:
             return False
         choice = choices[0]
@@ -81,7 +84,7 @@ class ChatReader(ReplyReader):
                 self._finished.add(index)
                 if len(self._finished) >= self._choices:
                     frame.final = reply.complete = True
-        if usage := body.get("usage"):
+        if usage := usage_in(body):
             reply.usage = read_usage(usage)
             for name, details in _AUDIO_DETAILS:
                 if tokens := count(usage, details, "audio_tokens"):
@@ -125,6 +128,7 @@ class ChatReader(ReplyReader):
             part = texts[choice, name] = reply.open((choice, name), "reasoning", choice)
             part.signed |= is_signed
             part.is_copy = any((choice, field) in texts for field in PLAIN_FIELDS)
+            self._answer = None
             reply.add(frame, part, text, (*path, *place))
         if any(each.get("signature") or each.get("data") for _, each in objects(message.get("reasoning_details"))):
             reply.sign()
@@ -184,11 +188,13 @@ class ChatReader(ReplyReader):
         if not text or type(text) is not str:
             return
         part = self._open_texts.get((choice, field))
+        # Reasoning that came back in mid-answer may go on past a blank, or past text in the same event.
+        if ends_reasoning := kind != "reasoning" and (not part or part.closed or not (frame.slots or text.isspace())):
+            self._close_texts(choice, "reasoning")
         if part is None or part.closed:
-            if kind != "reasoning":
-                self._close_texts(choice, "reasoning")
             part = self._open_texts[choice, field] = self.reply.open((choice, field), kind, choice)
             part.signed = is_signed
+        self._answer = part if ends_reasoning and choice == 0 and field == "content" else None
         self.reply.add(frame, part, text, path, False, spelled)
 
     def _close_texts(self, choice: int, kind: PartKind | None = None) -> None:
@@ -208,8 +214,7 @@ class ChatReader(ReplyReader):
             known = self._call_indexes
             index = known.setdefault(call_id, len(known)) if call_id else max(len(known) - 1, 0)
         part = self.reply.open((choice, index), "call", choice)
-        if call_id and part.call_id and call_id != part.call_id and dig(call, "function", "name"):
-            # Others give every call the index 0.
+        if starts_another(call, part):
             self.reply.close(part)
             part = self.reply.open((choice, index), "call", choice)
         holder, field = _place_of_arguments(call)

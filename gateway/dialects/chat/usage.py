@@ -4,6 +4,12 @@ from typing import Any
 
 from budgets.usage import Usage
 from gateway.dialects.dialect import count, reconciled
+from gateway.dialects.document import dig
+
+
+def usage_in(body: dict[str, Any]) -> Any:
+    """Kimi ends a stream with the usage inside the choice."""
+    return body.get("usage") or dig(body, "choices", 0, "usage")
 
 
 def read_usage(usage: Any) -> Usage:

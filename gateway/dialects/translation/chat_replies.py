@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Literal
 
 from budgets.usage import Usage
 from gateway.dialects import exact_json
+from gateway.dialects.chat.calls import starts_another
 from gateway.dialects.chat.reasoning import texts_in_blocks
-from gateway.dialects.chat.usage import read_usage
+from gateway.dialects.chat.usage import read_usage, usage_in
 from gateway.dialects.dialect import Dialect, count
 from gateway.dialects.document import dig
 from gateway.dialects.reply import GAVE_UP
@@ -115,7 +116,7 @@ class FromChat(Translator):
         self._model = string(body.get("model")) or self._request["model"]
 
     def _read(self, body: dict[str, Any], holder: str) -> None:
-        self._usage = body.get("usage") or self._usage
+        self._usage = usage_in(body) or self._usage
         for choice in (body.get("choices") or ())[:1]:
             message = choice.get(holder) or {}
             self._add_text("reasoning", message.get("reasoning_content") or message.get("reasoning"))
@@ -154,8 +155,7 @@ class FromChat(Translator):
     def _add_call(self, index: Any, call: dict[str, Any]) -> None:
         call_id, name = string(call.get("id")), string(dig(call, "function", "name"))
         block = self._last_call if index is None else self._calls.get(index)
-        # Some servers give every call the same index, or none: there a new id starts a call.
-        if block is None or (call_id and name and call_id != block.call_id):
+        if block is None or starts_another(call, block):
             block = Block("call", len(self._blocks), call_id or f"call_{secrets.token_hex(12)}")
             self._blocks.append(block)
             self._calls[index] = self._last_call = block

@@ -7,6 +7,8 @@ from gateway.dialects.translation.carrying import Carried
 
 Parts = list[dict[str, Any]]
 
+_STAND_IN_SIGNATURE = "skip_thought_signature_validator"  # what Google says to send where there is none
+
 
 class ChatWriter:
     def __init__(self) -> None:
@@ -58,9 +60,14 @@ def _text_of(parts: Parts) -> str:
     return "\n\n".join(part["text"] for part in parts if part["type"] == "text")
 
 
-def drop_refused(carried: Carried, refused: Container[str]) -> None:
-    if "user" in refused and carried.body.pop("user", None):
-        carried.drop("user")
+def avoid_refused(carried: Carried, refused: Container[str]) -> None:
+    for name in ("prompt_cache_key", "user"):
+        if name in refused and carried.body.pop(name, None):
+            carried.drop(name)
+    if "unsigned_calls" in refused:
+        for message in carried.body["messages"]:
+            for call in message.get("tool_calls", ())[:1]:  # as Gemini signs parallel calls
+                call["extra_content"] = {"google": {"thought_signature": _STAND_IN_SIGNATURE}}
     if "reasoning_content" in refused:
         kept = []
         for message in carried.body["messages"]:

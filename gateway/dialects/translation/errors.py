@@ -21,7 +21,8 @@ def error_bytes(client: Dialect, status: int, raw: bytes) -> bytes:
         body = exact_json.loads_reply(raw)
     except ValueError:
         body = raw[:1000].decode(errors="replace")
-    return exact_json.dumps(client.error_body(status, *_code_and_message(dig(body, "error") or body)))
+    error = dig(body, "error") or dig(body, 0, "error") or body  # Gemini wraps its errors in a list
+    return exact_json.dumps(client.error_body(status, *_code_and_message(error)))
 
 
 def error_document(client: Dialect, error: Any) -> dict[str, Any]:
