@@ -22,6 +22,10 @@ _CURRENT_CONTEXT_WINDOW = 200_000  # smaller windows mark retired generations, w
 _TABLE_IDS = {"openai": "openai", "anthropic": "anthropic", "gemini": "google"}
 _TOP_MODELS = {"openai": "gpt-6-astra", "anthropic": "claude-opus-5", "gemini": "gemini-4-argon"}
 _TOP_EMBEDDING_MODEL = "text-embedding-3-large"
+_BEDROCK_MANTLE = re.compile(
+    r"https://bedrock-mantle\.[a-z0-9-]+\.api\.aws(?:/|$)"
+)  # the table knows only the other host
+_REGION_AND_MAKER = re.compile(r"^(?:[a-z-]+\.)+")  # as in Bedrock's us.anthropic.claude-opus-5
 _PRICE_FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 
 
@@ -48,7 +52,7 @@ class PriceBook:
     def _find(self, seller: Seller, model: str, service_tier: str | None, embedding: bool, _period: int) -> Price:
         model = model.lower().removeprefix("models/")
         if rates := self._override(f"{seller.name.lower()}/{model}", model):
-            return Price(rates)
+            return Price(rates, is_configured=True)
         if listed := _listed(seller, model):
             return _price_of(listed, service_tier)
         stand_in = _dearest_relative(model) or _top_model(seller.api, embedding)
@@ -88,6 +92,8 @@ def _listed(seller: Seller, model: str) -> "ModelInfo | None":
 def _own_lists(seller: Seller) -> "Iterator[Provider]":
     table = price_table()
     yield from (provider for provider in table.values() if re.match(provider.api_pattern, seller.base_url))
+    if _BEDROCK_MANTLE.match(seller.base_url):
+        yield table["aws"]
     yield table[_TABLE_IDS[seller.api]]
 
 
@@ -132,7 +138,7 @@ def _in_tier(price: Any, threshold: int) -> Any:
 
 def _family(model: str) -> tuple[str, ...]:
     """A name without its versions and dates: claude-opus-5-6 is a (claude, opus)."""
-    words = re.split(r"[-_:@]", model.rpartition("/")[2])
+    words = re.split(r"[-_:@]", _REGION_AND_MAKER.sub("", model.rpartition("/")[2]))
     return tuple(word for word in words if word.isalpha() and word not in ("latest", "preview"))
 
 

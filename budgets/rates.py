@@ -49,6 +49,8 @@ class Price:
     """Rates for the whole call once its input exceeds so many tokens, in rising order."""
     borrowed_from: str | None = None
     """Set when the model has no known price and is billed like this other one."""
+    is_configured: bool = False
+    """The user gave it."""
     context_window: int | None = None
     surcharges: Mapping[str, int] = field(default_factory=dict)
     """Pico-dollars for each of `web_searches`, and above the text rate for a token of, say, `output_image`."""

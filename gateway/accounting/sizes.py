@@ -70,7 +70,7 @@ class PromptSize:
             if segment.content.media:
                 return "media"
         hosted = request.tools and any(tool.hosted for each in request.tools for tool in each.content.definitions)
-        return "server_tools" if hosted else ""
+        return "server_tools" if hosted or request.asks_for_search else ""
 
 
 def _likely_size(segment: Segment) -> int:

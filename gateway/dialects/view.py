@@ -141,6 +141,11 @@ class RequestView(ABC):
         return False
 
     @property
+    def asks_for_search(self) -> bool:
+        """By a field of the request, not by a tool."""
+        return False
+
+    @property
     def price_tier(self) -> str:
         """The service tier or the speed that the request asks for, where that may change the price."""
         return string(self.body.get("service_tier"))

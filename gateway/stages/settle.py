@@ -4,6 +4,7 @@ from time import monotonic
 
 from budgets import fingerprints
 from budgets.ledger import Bill
+from budgets.rates import Price
 from budgets.tokens import likely_tokens
 from budgets.usage import Usage
 from gateway.accounting.reservation import OBSERVED_LIMIT, RESERVATION, Reservation
@@ -34,9 +35,7 @@ class Settle(Stage):
 
 
 def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservation: Reservation) -> Bill:
-    reply, price = attempt.reply, reservation.price
-    if reply.speed == "standard" and attempt.request.price_tier == "fast":
-        price = accounting.price(attempt.target)
+    reply, price = attempt.reply, _price_as_served(accounting, attempt, reservation.price)
     if reply.usage and reply.usage_is_final and reply.usage.input_tokens:
         usage, attempt.estimate = reply.usage, "unpriced" if price.borrowed_from else ""
         if attempt.reason != "side":
@@ -69,6 +68,16 @@ def _bill(accounting: Accounting, exchange: Exchange, attempt: Attempt, reservat
     counts_replies = answered and attempt.reason != "correction" and exchange.policy.budgets.run.max_repeats
     fingerprint = _reply_fingerprint(exchange, attempt) if counts_replies else 0
     return Bill(attempt.cost, tokens, attempt.estimate, fingerprint)
+
+
+def _price_as_served(accounting: Accounting, attempt: Attempt, reserved: Price) -> Price:
+    reply, target = attempt.reply, attempt.target
+    if reply.speed == "standard" and attempt.request.price_tier == "fast":
+        return accounting.price(target)
+    if target.provider.azure and reply.model and not reserved.is_configured:  # a deployment's name may say anything
+        served = accounting.price(target._replace(model=reply.model), attempt.request.price_tier or None)
+        return reserved if served.borrowed_from else served
+    return reserved
 
 
 def _why_estimated(exchange: Exchange, attempt: Attempt) -> str:

@@ -9,6 +9,7 @@ from gateway.dialects.dialect import Dialect
 from gateway.pipeline.refusal import Refusal
 
 _OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-\d|o\d)")
+_MISTRAL_MODEL = re.compile(r"(?:mi|mini|magi|code|dev)stral", re.IGNORECASE)
 
 
 class Target(NamedTuple):
@@ -23,6 +24,8 @@ class Target(NamedTuple):
     @property
     def may_refuse_max_tokens(self) -> bool:
         """On Chat, OpenAI's reasoning models refuse that name, and many compatible servers know no other."""
+        if _MISTRAL_MODEL.search(self.model):  # also on Azure, which serves them beside OpenAI's
+            return False
         return "max_tokens" in self.provider.refused_fields or bool(_OPENAI_MODEL.search(self.model))
 
     def hide_key(self, data: bytes) -> bytes:

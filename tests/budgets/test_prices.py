@@ -57,3 +57,18 @@ def test_a_model_of_no_known_family_is_never_free(seller, embedding):
 
 def test_dollars_keep_small_amounts_readable():
     assert [dollars(to_nano(usd)) for usd in (0, 0.5, 12, 0.000375)] == ["$0.00", "$0.50", "$12.00", "$0.000375"]
+
+
+def test_bedrocks_other_host_has_bedrocks_prices():
+    hosts = ("bedrock-mantle.us-east-1.api.aws", "bedrock-runtime.us-east-1.amazonaws.com")
+    mantle, runtime = (
+        PriceBook().price(Seller("anthropic", "", f"https://{host}/anthropic"), "anthropic.claude-fable-5")
+        for host in hosts
+    )
+    assert (mantle, mantle.borrowed_from) == (runtime, None)
+
+
+@pytest.mark.parametrize("prefix", ["anthropic.", "us.anthropic."])
+@pytest.mark.parametrize("family", ["claude-fable", "claude-haiku"])
+def test_a_region_and_a_maker_do_not_hide_a_models_family(prefix, family):
+    assert PriceBook().price(ANTHROPIC, f"{prefix}{family}-9").borrowed_from.startswith(family)

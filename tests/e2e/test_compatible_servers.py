@@ -217,3 +217,34 @@ def test_usage_inside_a_choice_is_billed(provider, behind, one_agent, dialect):
     meter = Meter(behind())
     one_agent(behind(), dialect=dialect, stream=True).ask("Go")
     assert meter.reaches(140 / 1e6)
+
+
+@pytest.mark.parametrize(("model", "name"), [("Mistral-Large-3", "max_tokens"), ("prod", "max_completion_tokens")])
+def test_on_azure_a_limit_keeps_the_name_that_mistral_knows(provider, behind, one_agent, model, name):
+    provider.script(saying({"content": "Yes."}, False))
+    one_agent(behind(model, azure=True), dialect="messages").ask("Go")
+    assert [field for field in provider.last.json if "max" in field] == [name]
+
+
+@pytest.mark.parametrize(
+    ("azure", "prices", "answered_as", "micro_dollars"),
+    [
+        (True, {}, "gpt-4o-2024-11-20", 350),
+        (True, {}, "my-fine-tune", 21),
+        (True, {"a/gpt-4o-mini": {"input": 1, "output": 4}}, "gpt-4o-2024-11-20", 140),
+        (False, {}, "gpt-4o-2024-11-20", 21),
+    ],
+    ids=["the-model-that-answered", "an-unknown-model", "a-price-of-ones-own", "not-azure"],
+)
+def test_a_deployment_is_billed_as_its_model(provider, gateway, one_agent, azure, prices, answered_as, micro_dollars):
+    provider.script(saying({"content": "Yes."}, False, model=answered_as, usage=COUNTED))
+    served = gateway({"providers": {"a": deployment(provider, azure=azure)}, "prices": prices})
+    assert cost_header(one_agent(served, model="gpt-4o-mini").ask("Go")) * 10**6 == micro_dollars
+
+
+@pytest.mark.parametrize(
+    "extra", [{}, {"web_search_options": {}}, {"data_sources": [{"type": "azure_search"}]}], ids=repr
+)
+def test_a_search_that_a_field_asks_for_may_exceed_the_hold(behind, one_agent, extra):
+    agent = one_agent(behind(policy={"budgets": {"run": {"max_usd": 9}}}))
+    assert ("may_exceed_hold" in agent.post(agent.body("Go") | extra).flags) == bool(extra)

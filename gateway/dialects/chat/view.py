@@ -22,6 +22,7 @@ _ROLES: dict[str, Role] = {
     "tool": "result",
     "function": "result",
 }
+_SEARCH_FIELDS = ("web_search_options", "data_sources", "search_parameters")  # OpenAI's, Azure's, xAI's
 _CHANNELS: dict[Role, Channel] = {"system": "system", "user": "user", "assistant": "assistant", "result": "tool"}
 
 
@@ -42,6 +43,10 @@ class ChatView(RequestView):
     @property
     def may_get_media(self) -> bool:
         return "audio" in self.body or "modalities" in self.body
+
+    @property
+    def asks_for_search(self) -> bool:
+        return any(self.body.get(field) is not None for field in _SEARCH_FIELDS)
 
     @property
     def choices(self) -> int:
