@@ -36,6 +36,7 @@ class ReplyReader(ABC):
 
     def _fail(self, error: Any) -> None:
         self.reply.error = str(dig(error, "message") or error)
+        self.reply.error_is_the_requests = blames_the_request(error)
 
 
 class Dialect(ABC):
@@ -80,6 +81,14 @@ _OPENAI_ERROR_TYPES = {
     403: "permission_error",
     429: "rate_limit_error",
 }
+
+
+def blames_the_request(error: Any) -> bool:
+    """Whether an error inside a 200 response stands for a 400, as SGLang's and OpenAI's do for too long a prompt."""
+    code = dig(error, "code")
+    if code in (400, 413, 422, "context_length_exceeded", "invalid_prompt"):
+        return True
+    return bool(dig(error, "type") == "invalid_request_error" and code != "rate_limit_exceeded")
 
 
 def index_of(choice: dict[str, Any], position: int) -> int:

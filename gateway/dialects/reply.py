@@ -151,6 +151,7 @@ class Reply:
         self.complete = False
         self.error: str | None = None
         """The provider's message, if it reported a failure inside a 200 response."""
+        self.error_is_the_requests = False
         self.documents: list[Any] | None = None
         """The JSON of each frame, kept only while the whole reply is held."""
         self.listener = listener

@@ -49,7 +49,7 @@ class Relay:
             if self._reply.usage is None and self._attempt.translator:
                 self._reply.usage = self._attempt.translator.usage_so_far()
         if not self._reply.complete:
-            raise self._broken("ended its reply before the last event")
+            raise self._broken("ended its reply before the last event" if self.streamed else "sent no answer")
         self._reply.close_all()
         # A held call may wait for minutes. The text before it must not, even if both came in the last chunk.
         if self.streamed and self.gate.holds_calls and self._reply.calls and (cleared := self.gate.take_cleared()):
@@ -72,6 +72,8 @@ class Relay:
     def _read_whole(self, raw: bytes) -> None:
         self._attempt.first_chunk_at = perf_counter()
         body = exact_json.loads_reply(raw)
+        if type(body) is dict and {dict, list}.isdisjoint(map(type, body.values())):
+            self._attempt.may_be_billed = False  # With no place for an answer or a usage, it is a server's error.
         if translator := self._attempt.translator:
             body = translator.whole(body)
             raw = exact_json.dumps(body)

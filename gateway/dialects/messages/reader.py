@@ -21,8 +21,8 @@ class MessagesReader(ReplyReader):
         self._signs_thinking = not reply.is_translated  # a stream's signature comes last, so it must be assumed
 
     def read_whole(self, frame: Frame, body: Any) -> None:
-        if body.get("type") == "error":
-            self._fail(body.get("error"))
+        if error := error_in(body):
+            self._fail(error)
             return
         self._signs_thinking &= any(
             each.get("signature") or each.get("data") for _, each in objects(body.get("content"))
@@ -50,8 +50,8 @@ class MessagesReader(ReplyReader):
             reply.usage_is_final = frame.final and bool(event.get("usage"))
         elif kind == "message_stop":
             frame.final = reply.complete = True
-        elif kind == "error":
-            self._fail(event.get("error"))
+        elif error := error_in(event, frame.event):
+            self._fail(error)
 
     def _read_message(self, frame: Frame, message: dict[str, Any], path: Path) -> None:
         reply = self.reply
@@ -66,6 +66,7 @@ class MessagesReader(ReplyReader):
 
     def _open_block(self, frame: Frame, index: int, block: dict[str, Any], path: Path, streamed: bool) -> None:
         reply, kind = self.reply, block.get("type")
+        reply.close(reply.find(index))  # Ollama may start a block in the place of an open one
         if kind == "text":
             reply.add(frame, reply.open(index, "text"), string(block.get("text")), (*path, "text"))
             for position, citation in objects(block.get("citations")):
@@ -118,6 +119,13 @@ class MessagesReader(ReplyReader):
         reply.consulted = [(string(each.get("model")), _sum_of(each)) for each in advice]
         if searches := count(usage, "server_tool_use", "web_search_requests"):
             reply.extras["web_searches"] = searches
+
+
+def error_in(document: dict[str, Any], event_name: bytes | None = None) -> Any:
+    """Z.ai and llama.cpp give an error no `type` of that name."""
+    if document.get("type") == "error" or event_name == b"error":
+        return document.get("error") or document or "no cause was given"
+    return None if document.get("content") else document.get("error")
 
 
 def _sum_of(*billed: dict[str, Any]) -> Usage:

@@ -11,11 +11,12 @@ from gateway.dialects.chat import CHAT
 from gateway.dialects.chat.usage import read_usage
 from gateway.dialects.dialect import count
 from gateway.dialects.document import dig
+from gateway.dialects.messages.reader import error_in
 from gateway.dialects.segments import string
 from gateway.dialects.sse import Frame
 from gateway.dialects.translation import errors
 from gateway.dialects.translation.base import Translator
-from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT, TEXT_BEFORE
+from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT, TEXT_BEFORE, UNSIGNED_FORMAT
 
 _FINISH_REASONS = {
     "tool_use": "tool_calls",
@@ -33,11 +34,11 @@ class ChatFromMessages(Translator):
         self._calls: dict[int, int] = {}
         self._without_arguments: set[int] = set()
         self._thinking: dict[int, dict[str, list[str]]] = {}
-        self._signed = self._written = 0
+        self._detailed = self._written = 0
 
     def whole(self, body: Any) -> Any:
-        if body.get("type") == "error":
-            return errors.error_document(CHAT, body.get("error"))
+        if error := error_in(body):
+            return errors.error_document(CHAT, error)
         self._identify(body, "chat.completion")
         blocks = body["content"]
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
@@ -52,7 +53,7 @@ class ChatFromMessages(Translator):
         return self._head | {"choices": [choice], "usage": self._counts()}
 
     def event(self, frame: Frame) -> list[Frame]:
-        if not frame.data:
+        if not frame.data or frame.data.startswith(b"[DONE]"):  # OpenRouter ends a stream so on Messages too
             return []
         event = exact_json.loads_reply(frame.data)
         match event.get("type"):
@@ -73,8 +74,8 @@ class ChatFromMessages(Translator):
                 if usage := self._counts():
                     frames.append(sse.make_frame(None, exact_json.dumps(self._head | {"choices": [], "usage": usage})))
                 return [*frames, sse.make_frame(None, b"[DONE]")]
-            case "error":
-                return errors.error_frames(CHAT, event.get("error"))
+            case _ if error := error_in(event, frame.event):
+                return errors.error_frames(CHAT, error)
         return []
 
     def end(self) -> list[Frame]:
@@ -144,9 +145,10 @@ class ChatFromMessages(Translator):
                 yield self._detail(block)
 
     def _detail(self, block: dict[str, Any]) -> dict[str, Any]:
-        """A signed block in the form that OpenRouter made common, which a client echoes to keep the reasoning."""
-        detail = {"index": self._signed, "format": REASONING_FORMAT}
-        self._signed += 1
+        """A block in the form that OpenRouter made common, which a client echoes to keep the reasoning."""
+        is_signed = block.get("signature") or block.get("data")
+        detail = {"index": self._detailed, "format": REASONING_FORMAT if is_signed else UNSIGNED_FORMAT}
+        self._detailed += 1
         if self._written:
             detail[TEXT_BEFORE] = self._written
         if block.get("data"):
