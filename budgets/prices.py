@@ -81,7 +81,8 @@ def is_sold_by(seller: Seller, model: str) -> bool:
 
 def _listed(seller: Seller, model: str) -> "ModelInfo | None":
     providers = list(price_table().values())
-    for name in dict.fromkeys((model, model.rpartition("/")[2])):
+    versioned = [f"{model}-1:0"] if _BEDROCK_MANTLE.match(seller.base_url) else []  # as the other host names it
+    for name in dict.fromkeys((model, model.rpartition("/")[2], *versioned)):
         for provider in chain(_own_lists(seller), _makers_lists(name)):
             found = provider.find_model(name, all_providers=providers)
             if found and _has_price(found):

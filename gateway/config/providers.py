@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from gateway.config.refusals import Refusable
 from gateway.config.section import Problem, Section, Word, nearest
 from gateway.dialects.dialect import Api
 from policies.thinking.table import Family, Table
@@ -16,14 +17,6 @@ _DIALECTS = {
     "openai": {"chat", "responses", "compaction", "embeddings"},
     "anthropic": {"messages"},
     "gemini": {"gemini", "gemini_embeddings"},
-}
-Refusable = Literal["max_tokens", "prompt_cache_key", "reasoning_content", "stream_options", "unsigned_calls", "user"]
-_REFUSED_BY_HOST: dict[str, tuple[Refusable, ...]] = {
-    "api.openai.com": ("max_tokens",),
-    "api.mistral.ai": ("reasoning_content", "stream_options", "user"),
-    "api.groq.com": ("prompt_cache_key", "reasoning_content"),
-    "api.cerebras.ai": ("reasoning_content",),
-    "generativelanguage.googleapis.com": ("prompt_cache_key", "unsigned_calls"),
 }
 _FRAMING = ("host", "connection", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
@@ -88,9 +81,8 @@ class Provider(Section):
         return frozenset({*self.dialects, "embeddings", *(["compaction"] if "responses" in self.dialects else [])})
 
     @cached_property
-    def refused_fields(self) -> frozenset[str]:
-        usual = ("max_tokens",) if self.azure else _REFUSED_BY_HOST.get(urlsplit(self.base_url).hostname or "", ())
-        return frozenset((*usual, *self.refuses))
+    def host(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
 
     @cached_property
     def secrets(self) -> list[bytes]:

@@ -1,5 +1,6 @@
 """The interface that every wire format stands behind."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal
 
@@ -14,6 +15,7 @@ Api = Literal["openai", "anthropic", "gemini"]
 
 UNREADABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 """What a provider's reply of the wrong shape raises."""
+_TOO_LONG = re.compile(r"context (?:length|size|window)|too long", re.IGNORECASE)
 
 
 class ReplyReader(ABC):
@@ -36,7 +38,7 @@ class ReplyReader(ABC):
 
     def _fail(self, error: Any) -> None:
         self.reply.error = str(dig(error, "message") or error)
-        self.reply.error_is_the_requests = blames_the_request(error)
+        self.reply.prompt_was_too_long = is_too_long_a_prompt(error)
 
 
 class Dialect(ABC):
@@ -83,12 +85,11 @@ _OPENAI_ERROR_TYPES = {
 }
 
 
-def blames_the_request(error: Any) -> bool:
-    """Whether an error inside a 200 response stands for a 400, as SGLang's and OpenAI's do for too long a prompt."""
+def is_too_long_a_prompt(error: Any) -> bool:
+    """Of an error inside a 200 response. A 400 alone does not show it: vLLM and Groq also give faults one."""
     code = dig(error, "code")
-    if code in (400, 413, 422, "context_length_exceeded", "invalid_prompt"):
-        return True
-    return bool(dig(error, "type") == "invalid_request_error" and code != "rate_limit_exceeded")
+    is_a_400 = code == 400 or dig(error, "type") == "invalid_request_error"
+    return bool(code == "context_length_exceeded" or (is_a_400 and _TOO_LONG.search(str(dig(error, "message")))))
 
 
 def index_of(choice: dict[str, Any], position: int) -> int:

@@ -73,20 +73,23 @@ def _chat(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
 def _add_reasoning(turn: dict[str, Any], message: dict[str, Any]) -> None:
     """Some compatible servers refuse a tool turn that comes back without its reasoning."""
     for field in _CHAT_REASONING:
-        if value := message.get(field):
+        if (value := message.get(field)) is not None:  # DeepSeek wants an empty one back too
             turn[field] = turn[field] + value if field in turn else value
 
 
 def _joined(pieces: list[Any]) -> list[Any]:
     """LiteLLM streams a thinking block in pieces, of which the last holds the signature."""
-    blocks, texts = [], []
+    blocks, texts = [], list[str]()
     for _, piece in objects(pieces):
-        texts.append(string(piece.get("thinking")))
+        text = string(piece.get("thinking"))
         if piece.get("signature"):
-            blocks.append({"type": "thinking", "thinking": "".join(texts), "signature": piece["signature"]})
+            thought = "".join(texts).removesuffix(text) + text  # some versions repeat it all here
+            blocks.append({"type": "thinking", "thinking": thought, "signature": piece["signature"]})
             texts = []
         elif piece.get("data"):
             blocks.append(present(piece, "type", "data"))
+        else:
+            texts.append(text)
     return blocks
 
 

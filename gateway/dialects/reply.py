@@ -151,7 +151,8 @@ class Reply:
         self.complete = False
         self.error: str | None = None
         """The provider's message, if it reported a failure inside a 200 response."""
-        self.error_is_the_requests = False
+        self.prompt_was_too_long = False
+        """So says that error."""
         self.documents: list[Any] | None = None
         """The JSON of each frame, kept only while the whole reply is held."""
         self.listener = listener

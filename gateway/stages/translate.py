@@ -2,7 +2,7 @@ from gateway.config.policy import Policy
 from gateway.dialects.document import Document
 from gateway.dialects.translation.bridges import BRIDGES, carry
 from gateway.dialects.translation.carrying import OWN_MARK, Untranslatable
-from gateway.dialects.translation.chat_writer import avoid_refused
+from gateway.dialects.translation.chat_quirks import avoid_refused
 from gateway.dialects.translation.homecoming import remove_own_marks
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
@@ -37,7 +37,7 @@ class Translate(Stage):
                 f"`{attempt.target.label}` needs this {client.name} request translated to {bridge.target.name}, and "
                 f"{error}. Leave that out, or use a model whose provider speaks {client.name}.",
             ) from None
-        avoid_refused(carried, attempt.target.provider.refused_fields)
+        avoid_refused(carried, attempt.target.refused)
         attempt.hide_usage = request.ask_for_usage()
         attempt.translator, attempt.reply.is_translated = bridge.replies(request.body), True
         attempt.dialect, attempt.request = bridge.target, bridge.target.view(Document(carried.body))

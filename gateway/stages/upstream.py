@@ -20,7 +20,7 @@ class Upstream(Stage):
 
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
         request, target = attempt.request, attempt.target
-        if request.stream and "stream_options" not in target.provider.refused_fields:
+        if request.stream and "stream_options" not in target.refused:
             attempt.hide_usage |= request.ask_for_usage() and attempt.translator is None
         if attempt.reason == "side":
             client_path, patience = "/v1beta/models/-:generateContent", exchange.scratch.get("side_call_seconds")

@@ -13,7 +13,7 @@ _ACCOUNT_FAULTS = (401, 402, 403)
 def may_pass(attempt: Attempt) -> bool:
     """Whether the same call could succeed a little later."""
     if attempt.response is None or attempt.response.is_success:
-        return not attempt.reply.error_is_the_requests
+        return not attempt.reply.prompt_was_too_long
     return attempt.response.header(b"x-should-retry") != "false" and _is_transient(attempt.status)
 
 
@@ -26,10 +26,10 @@ def may_work_elsewhere(attempt: Attempt) -> bool:
 
 
 def is_the_deployments_fault(attempt: Attempt) -> bool:
-    """One caller's bad request, or a limit on their own key, must not send everyone else away."""
+    """One caller's oversized prompt, or a limit on their own key, must not send everyone else away."""
     if 400 <= attempt.status < 500 and attempt.target.provider.api_key is None:
         return False
-    return may_work_elsewhere(attempt) and not attempt.reply.error_is_the_requests
+    return may_work_elsewhere(attempt) and not attempt.reply.prompt_was_too_long
 
 
 def retry_after(attempt: Attempt) -> float | None:

@@ -1,15 +1,12 @@
 """A model at a provider."""
 
-import re
 from typing import NamedTuple
 
 from gateway.config.providers import Provider
+from gateway.config.refusals import Refusable, known_refusals
 from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
 from gateway.pipeline.refusal import Refusal
-
-_OPENAI_MODEL = re.compile(r"(?:^|[/:.])(?:gpt-\d|o\d)")
-_MISTRAL_MODEL = re.compile(r"(?:mi|mini|magi|code|dev)stral", re.IGNORECASE)
 
 
 class Target(NamedTuple):
@@ -22,11 +19,14 @@ class Target(NamedTuple):
         return f"{self.name}/{self.model}"
 
     @property
+    def refused(self) -> tuple[Refusable, ...]:
+        provider = self.provider
+        return (*provider.refuses, *known_refusals(provider.host, provider.azure, self.model))
+
+    @property
     def may_refuse_max_tokens(self) -> bool:
         """On Chat, OpenAI's reasoning models refuse that name, and many compatible servers know no other."""
-        if _MISTRAL_MODEL.search(self.model):  # also on Azure, which serves them beside OpenAI's
-            return False
-        return "max_tokens" in self.provider.refused_fields or bool(_OPENAI_MODEL.search(self.model))
+        return "max_tokens" in self.refused
 
     def hide_key(self, data: bytes) -> bytes:
         """Some providers quote the key in their errors. It may also have been sent in one of `headers`."""

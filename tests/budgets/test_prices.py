@@ -59,11 +59,14 @@ def test_dollars_keep_small_amounts_readable():
     assert [dollars(to_nano(usd)) for usd in (0, 0.5, 12, 0.000375)] == ["$0.00", "$0.50", "$12.00", "$0.000375"]
 
 
-def test_bedrocks_other_host_has_bedrocks_prices():
+@pytest.mark.parametrize(
+    "names", [["anthropic.claude-fable-5"] * 2, ["openai.gpt-oss-120b", "openai.gpt-oss-120b-1:0"]]
+)
+def test_bedrocks_other_host_has_bedrocks_prices(names):
     hosts = ("bedrock-mantle.us-east-1.api.aws", "bedrock-runtime.us-east-1.amazonaws.com")
     mantle, runtime = (
-        PriceBook().price(Seller("anthropic", "", f"https://{host}/anthropic"), "anthropic.claude-fable-5")
-        for host in hosts
+        PriceBook().price(Seller("anthropic", "", f"https://{host}/anthropic"), name)
+        for host, name in zip(hosts, names, strict=True)
     )
     assert (mantle, mantle.borrowed_from) == (runtime, None)
 

@@ -10,12 +10,14 @@ from tests.support.raw_replies import raw
 from tests.support.routing import deployment
 
 TOO_LONG = {
-    "sglang": {"message": "Too long.", "type": "BadRequestError", "code": 400},
-    "openai": {"message": "Too long.", "type": "invalid_request_error", "code": "context_length_exceeded"},
+    "sglang": {"message": "Longer than the model's context length.", "type": "BadRequestError", "code": 400},
+    "openai": {"message": "Shorten it.", "type": "invalid_request_error", "code": "context_length_exceeded"},
 }
 PASSING = {
     "server": {"message": "Oops.", "type": "InternalServerError", "code": 500},
-    "rate": {"message": "Slow down.", "type": "invalid_request_error", "code": "rate_limit_exceeded"},
+    "groq": {"message": "Failed to call a function.", "type": "invalid_request_error", "code": "tool_use_failed"},
+    "vllm": {"message": "The engine is dead.", "type": "BadRequestError", "code": 400},
+    "llama.cpp": {"message": "Context size has been exceeded.", "type": "server_error", "code": 500},
 }
 UNTYPED = {
     "z.ai": {"error": {"code": "1302", "message": "Too busy."}},
@@ -25,7 +27,7 @@ UNTYPED = {
 
 @pytest.mark.parametrize("dialect", ["chat", "messages", "responses"])
 @pytest.mark.parametrize("name", TOO_LONG | PASSING)
-def test_one_callers_bad_request_is_not_retried_and_sends_nobody_else_away(
+def test_one_callers_oversized_prompt_is_not_retried_and_sends_nobody_else_away(
     provider, new_provider, gateway, one_agent, dialect, name
 ):
     failure, spare = raw([{"error": (TOO_LONG | PASSING)[name]}], True), new_provider()

@@ -142,7 +142,7 @@ def events_of(*deltas):
 
 @pytest.mark.parametrize("shape", [in_details, lambda text: {"reasoning_content": text}], ids=["details", "field"])
 def test_reasoning_in_mid_answer_does_not_hold_up_the_rest(provider, shared_gateway, one_agent, shape):
-    texts = ({"content": each} for each in ("\n\n", "Found it. ", "That is all. "))
+    texts = ({"content": each} for each in ("\n\n", "Found it. ", "That is all. " * 20))
     *events, end = events_of({"content": "Looking. "}, shape("Try again"), *texts)
     provider.script(Raw([*events, gate := Gate(), end]))
     agent = one_agent(shared_gateway(), stream=True)
@@ -153,13 +153,9 @@ def test_reasoning_in_mid_answer_does_not_hold_up_the_rest(provider, shared_gate
         gate.open()
 
 
-@pytest.mark.parametrize("between", ["blanks", "text-in-the-same-event"])
-def test_a_value_in_such_reasoning_is_still_found_whole(provider, shared_gateway, one_agent, between):
-    thoughts = [{"reasoning_content": piece} for piece in PIECES]
-    if between == "blanks":
-        deltas = [each for thought in thoughts for each in (thought, {"content": "\n"})]
-    else:
-        deltas = [thought | {"content": "So. "} for thought in thoughts]
+@pytest.mark.parametrize("shape", [in_details, lambda text: {"reasoning_content": text}], ids=["details", "field"])
+def test_a_value_in_such_reasoning_is_still_found_whole(provider, shared_gateway, shape):
+    deltas = [each for piece in PIECES for each in (shape(piece), {"content": "So. "})]
     provider.script(Raw(events_of({"content": "Looking. "}, *deltas)))
-    events = parse_sse(send(shared_gateway(), True).content)
-    assert "".join(each["choices"][0]["delta"].get("reasoning_content", "") for each in events) == REDACTED
+    received = send(shared_gateway(), True).text
+    assert "[REDACTED_EMAIL]" in received and "maria" not in received

@@ -7,12 +7,14 @@ import pytest
 from gateway.config.providers import Provider
 from gateway.demo.provider import Call, Raw, Reasoning, Reply
 from gateway.dialects.echo import without_thinking
+from gateway.upstream.target import Target
 from tests.support.money import Meter, cost_header
 from tests.support.raw_replies import raw
 from tests.support.routing import deployment
 
 PRICES = {"prices": {"*": {"input": 1, "output": 4, "cache_read": 0.1, "cache_write": 2}}}
 COUNTED = {"prompt_tokens": 100, "completion_tokens": 10}
+MISTRALS = {"late_system", "reasoning_content", "stream_options", "user"}
 USAGES = {
     "openai": ({"total_tokens": 110, "completion_tokens_details": {"reasoning_tokens": 8}}, 10),
     "xai": ({"total_tokens": 610, "completion_tokens_details": {"reasoning_tokens": 500}}, 510),
@@ -151,11 +153,19 @@ def test_the_gateways_own_call_names_its_limit_as_the_provider_needs(provider, b
     assert [field for field in provider.requests[0].json if "max" in field] == [name]
 
 
-def test_a_known_host_needs_no_such_setting():
-    mistral = {"api": "openai", "base_url": "https://API.mistral.ai/v1"}
-    assert Provider(**mistral).refused_fields == {"reasoning_content", "stream_options", "user"}
-    assert Provider(api="openai", base_url="https://api.openai.com/v1").refused_fields == {"max_tokens"}
-    assert Provider(**mistral, azure=True, refuses=["user"]).refused_fields == {"max_tokens", "user"}
+@pytest.mark.parametrize(
+    ("options", "model", "refused"),
+    [
+        ({"base_url": "https://API.mistral.ai/v1"}, "m", MISTRALS),
+        ({"base_url": "https://api.openai.com/v1"}, "m", {"max_tokens"}),
+        ({"azure": True, "refuses": ["user"]}, "m", {"max_tokens", "user"}),
+        ({"azure": True}, "Pixtral-Large", MISTRALS),
+        ({"refuses": ["max_tokens"]}, "mistral-large", {"max_tokens"}),
+    ],
+)
+def test_a_known_host_needs_no_such_setting(options, model, refused):
+    provider = Provider(**{"api": "openai", "base_url": "http://127.0.0.1:1"} | options)
+    assert set(Target("a", provider, model).refused) == refused
 
 
 def test_a_correction_keeps_geminis_signature_on_its_call(provider, behind, one_agent, stream):
@@ -171,10 +181,11 @@ def test_a_correction_keeps_geminis_signature_on_its_call(provider, behind, one_
     assert provider.last.json["messages"][1]["tool_calls"] == [call]
 
 
-def test_a_correction_keeps_litellms_signed_thinking(provider, behind, one_agent, stream):
+@pytest.mark.parametrize("repeated", ["", "Wipe it all."])
+def test_a_correction_keeps_litellms_signed_thinking(provider, behind, one_agent, stream, repeated):
     sealed = {"type": "redacted_thinking", "data": "ZGF0YQ"}
     blocks = [{"type": "thinking", "thinking": "Wipe it all.", "signature": "c2ln"}, sealed]
-    pieces = [{"thinking": "Wipe "}, {"thinking": "it all."}, {"thinking": "", "signature": "c2ln"}]
+    pieces = [{"thinking": "Wipe "}, {"thinking": "it all."}, {"thinking": repeated, "signature": "c2ln"}]
     sent = (
         [*({"type": "thinking", "index": 0, **piece} for piece in pieces), sealed | {"index": 1}] if stream else blocks
     )
@@ -248,3 +259,42 @@ def test_a_deployment_is_billed_as_its_model(provider, gateway, one_agent, azure
 def test_a_search_that_a_field_asks_for_may_exceed_the_hold(behind, one_agent, extra):
     agent = one_agent(behind(policy={"budgets": {"run": {"max_usd": 9}}}))
     assert ("may_exceed_hold" in agent.post(agent.body("Go") | extra).flags) == bool(extra)
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+@pytest.mark.parametrize(("refuses", "blank"), [([], None), (["missing_reasoning"], " ")])
+def test_deepseek_gets_reasoning_with_every_turn(provider, behind, one_agent, dialect, refuses, blank):
+    provider.script(Reply(Reasoning("Hm."), Call("look", {"q": 1})), Reply(Call("look", {"q": 2})), "Done.")
+    one_agent(behind(refuses=refuses), dialect=dialect, tools=["look"]).run("Go")
+    turns = [each for each in provider.last.json["messages"] if each["role"] == "assistant"]
+    assert [turn.get("reasoning_content") for turn in turns] == ["Hm.", blank]
+
+
+def test_a_correction_keeps_reasoning_that_is_empty(provider, behind, one_agent, stream):
+    call = {"index": 0, "id": "a", "type": "function", "function": {"name": "wipe", "arguments": "{}"}}
+    provider.script(saying({"reasoning_content": "", "tool_calls": [call]}, stream), "I cannot.")
+    one_agent(behind(policy={"tools": {"deny": "wipe", "retries": 1}}), stream=stream, tools=["wipe"]).ask("Go")
+    assert provider.last.json["messages"][1]["reasoning_content"] == ""
+
+
+def test_a_system_message_in_mid_history_joins_the_one_before(provider, behind):
+    image = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    history = [
+        ("user", [image]),
+        ("system", "One."),
+        ("assistant", [{"type": "tool_use", "id": "a", "name": "look", "input": {}}]),
+        ("user", [{"type": "tool_result", "tool_use_id": "a", "content": "Seen."}]),
+        ("system", "Two."),
+        ("assistant", "Done."),
+        ("system", "Three."),
+    ]
+    messages = [{"role": role, "content": content} for role, content in history]
+    body = {"model": "m", "max_tokens": 9, "system": "Be brief.", "messages": messages}
+    behind(refuses=["late_system"]).post("/v1/messages", json=body)
+    sent = provider.last.json["messages"]
+    assert [each["role"] for each in sent] == ["system", "user", "assistant", "tool", "assistant", "user"]
+    assert (sent[1]["content"][1]["text"], sent[3]["content"], sent[5]["content"]) == (
+        "One.",
+        "Seen.\n\nTwo.",
+        "Three.",
+    )

@@ -21,6 +21,8 @@ _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
 _AUDIO_DETAILS = (("input_audio", "prompt_tokens_details"), ("output_audio", "completion_tokens_details"))
 _TEXTS: tuple[tuple[str, PartKind], ...] = (*_SIDE_TEXTS, ("content", "text"))
 _BESIDE_THE_ANSWER = frozenset(("reasoning_details", "provider_specific_fields", "audio", *dict(_SIDE_TEXTS)))
+_INTERLEAVING = 200
+"""Characters of the answer after which reasoning that broke into it is over. Until then it may go on in mid-word."""
 
 
 class ChatReader(ReplyReader):
@@ -28,8 +30,8 @@ class ChatReader(ReplyReader):
         super().__init__(reply, request, hide_usage)
         self._choices, self._finished = request.choices, set[int]()
         self._open_texts: dict[tuple[int, str], Part] = {}
-        self._answer: Part | None = None
-        """The first choice's text, unless reasoning after it is still open."""
+        self._reasoning_stays_open = 0
+        """For so many more characters of the answer."""
         self._call_indexes: dict[str, int] = {}
 
     def read_whole(self, frame: Frame, body: Any) -> None:
@@ -48,7 +50,7 @@ class ChatReader(ReplyReader):
 
     def _adds_only_text(self, frame: Frame, event: dict[str, Any]) -> bool:
         """Takes the event that nearly all of a stream consists of, more quickly than `_read` would."""
-        part, choices = self._answer, event.get("choices")
+        part, choices = self._open_texts.get((0, "content")), event.get("choices")
         if part is None or part.closed or not choices or len(choices) > 1 or event.get("usage") or "error" in event:
             return False
         choice = choices[0]
@@ -57,7 +59,7 @@ class ChatReader(ReplyReader):
             return False
         if type(text := delta.get("content")) is not str or not text or not self.reply.id:
             return False
-        if "message" in choice or "text" in choice:
+        if "message" in choice or "text" in choice or self._reasoning_stays_open:
             return False
         self.reply.add(frame, part, text, _FIRST_CONTENT)
         return True
@@ -128,7 +130,7 @@ class ChatReader(ReplyReader):
             part = texts[choice, name] = reply.open((choice, name), "reasoning", choice)
             part.signed |= is_signed
             part.is_copy = any((choice, field) in texts for field in PLAIN_FIELDS)
-            self._answer = None
+            self._reasoning_stays_open = _INTERLEAVING
             reply.add(frame, part, text, (*path, *place))
         if any(each.get("signature") or each.get("data") for _, each in objects(message.get("reasoning_details"))):
             reply.sign()
@@ -188,13 +190,16 @@ class ChatReader(ReplyReader):
         if not text or type(text) is not str:
             return
         part = self._open_texts.get((choice, field))
-        # Reasoning that came back in mid-answer may go on past a blank, or past text in the same event.
-        if ends_reasoning := kind != "reasoning" and (not part or part.closed or not (frame.slots or text.isspace())):
+        if kind == "reasoning":
+            self._reasoning_stays_open = _INTERLEAVING
+        elif part and not part.closed and self._reasoning_stays_open > len(text):
+            self._reasoning_stays_open -= len(text)
+        else:
+            self._reasoning_stays_open = 0
             self._close_texts(choice, "reasoning")
         if part is None or part.closed:
             part = self._open_texts[choice, field] = self.reply.open((choice, field), kind, choice)
             part.signed = is_signed
-        self._answer = part if ends_reasoning and choice == 0 and field == "content" else None
         self.reply.add(frame, part, text, path, False, spelled)
 
     def _close_texts(self, choice: int, kind: PartKind | None = None) -> None:

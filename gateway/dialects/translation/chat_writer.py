@@ -1,13 +1,10 @@
 """Builds Chat requests in the plainest form, which is the one that every compatible server reads."""
 
-from collections.abc import Container
 from typing import Any
 
 from gateway.dialects.translation.carrying import Carried
 
 Parts = list[dict[str, Any]]
-
-_STAND_IN_SIGNATURE = "skip_thought_signature_validator"  # what Google says to send where there is none
 
 
 class ChatWriter:
@@ -58,24 +55,6 @@ class ChatWriter:
 
 def _text_of(parts: Parts) -> str:
     return "\n\n".join(part["text"] for part in parts if part["type"] == "text")
-
-
-def avoid_refused(carried: Carried, refused: Container[str]) -> None:
-    for name in ("prompt_cache_key", "user"):
-        if name in refused and carried.body.pop(name, None):
-            carried.drop(name)
-    if "unsigned_calls" in refused:
-        for message in carried.body["messages"]:
-            for call in message.get("tool_calls", ())[:1]:  # as Gemini signs parallel calls
-                call["extra_content"] = {"google": {"thought_signature": _STAND_IN_SIGNATURE}}
-    if "reasoning_content" in refused:
-        kept = []
-        for message in carried.body["messages"]:
-            if reasoning := message.pop("reasoning_content", None):
-                carried.drop("reasoning_content")
-            if not reasoning or message["content"] or "tool_calls" in message:  # an empty turn is refused too
-                kept.append(message)
-        carried.body["messages"] = kept
 
 
 def function_choice(name: Any) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from gateway.dialects import exact_json, sse
-from gateway.dialects.dialect import Dialect, blames_the_request
+from gateway.dialects.dialect import Dialect, is_too_long_a_prompt
 from gateway.dialects.document import dig
 from gateway.dialects.segments import string
 
 _STATUSES = {
+    "invalid_request_error": 400,
     "authentication_error": 401,
     "permission_error": 403,
     "rate_limit_error": 429,
@@ -33,7 +34,7 @@ def error_frames(client: Dialect, error: Any) -> list[sse.Frame]:
 
 
 def _status(error: Any) -> int:
-    return 400 if blames_the_request(error) else _STATUSES.get(string(dig(error, "type")), 502)
+    return 400 if is_too_long_a_prompt(error) else _STATUSES.get(string(dig(error, "type")), 502)
 
 
 def _code_and_message(error: Any) -> tuple[str, str]:
