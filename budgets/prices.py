@@ -22,9 +22,6 @@ _CURRENT_CONTEXT_WINDOW = 200_000  # smaller windows mark retired generations, w
 _TABLE_IDS = {"openai": "openai", "anthropic": "anthropic", "gemini": "google"}
 _TOP_MODELS = {"openai": "gpt-6-astra", "anthropic": "claude-opus-5", "gemini": "gemini-4-argon"}
 _TOP_EMBEDDING_MODEL = "text-embedding-3-large"
-_BEDROCK_MANTLE = re.compile(
-    r"https://bedrock-mantle\.[a-z0-9-]+\.api\.aws(?:/|$)"
-)  # the table knows only the other host
 _REGION_AND_MAKER = re.compile(r"^(?:[a-z-]+\.)+")  # as in Bedrock's us.anthropic.claude-opus-5
 _PRICE_FIELDS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 
@@ -81,20 +78,25 @@ def is_sold_by(seller: Seller, model: str) -> bool:
 
 def _listed(seller: Seller, model: str) -> "ModelInfo | None":
     providers = list(price_table().values())
-    versioned = [f"{model}-1:0"] if _BEDROCK_MANTLE.match(seller.base_url) else []  # as the other host names it
-    for name in dict.fromkeys((model, model.rpartition("/")[2], *versioned)):
+    for name in dict.fromkeys((model, model.rpartition("/")[2])):
         for provider in chain(_own_lists(seller), _makers_lists(name)):
             found = provider.find_model(name, all_providers=providers)
             if found and _has_price(found):
                 return found
-    return None
+    return _on_bedrock(model.rpartition("/")[2])
+
+
+def _on_bedrock(model: str) -> "ModelInfo | None":
+    """Its ids are known by their form, whatever the host. Some of its endpoints leave out the version."""
+    names = (model, f"{model}-1:0") if _REGION_AND_MAKER.match(model) else ()
+    return next(
+        (found for name in names if (found := price_table()["aws"].find_model(name)) and _has_price(found)), None
+    )
 
 
 def _own_lists(seller: Seller) -> "Iterator[Provider]":
     table = price_table()
     yield from (provider for provider in table.values() if re.match(provider.api_pattern, seller.base_url))
-    if _BEDROCK_MANTLE.match(seller.base_url):
-        yield table["aws"]
     yield table[_TABLE_IDS[seller.api]]
 
 

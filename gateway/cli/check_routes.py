@@ -15,6 +15,7 @@ from gateway.config.section import nearest
 from gateway.dialects.exact_json import JsonError
 from gateway.dialects.translation.bridges import BRIDGES, carry
 from gateway.dialects.translation.carrying import Untranslatable
+from gateway.dialects.translation.chat_quirks import avoid_refused
 from gateway.dialects.view import ShapeError
 from gateway.keys.caller import Caller
 from gateway.pipeline.refusal import Refusal
@@ -111,10 +112,11 @@ def _target(target: Target, facts: Facts) -> dict[str, Any]:
     if facts.dialect.name in target.provider.spoken:
         return entry
     try:
-        dropped = sorted(carry(facts.dialect, facts.request).dropped)
+        carried = carry(facts.dialect, facts.request)
     except Untranslatable as error:
         return entry | {"refused": str(error)}
-    return entry | {"translated_to": BRIDGES[facts.dialect.name].target.name, "dropped": dropped}
+    avoid_refused(carried, target.refused)
+    return entry | {"translated_to": BRIDGES[facts.dialect.name].target.name, "dropped": sorted(carried.dropped)}
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:

@@ -73,7 +73,7 @@ def _chat(request: RequestView, reply: Reply, errors: Errors) -> list[Any]:
 def _add_reasoning(turn: dict[str, Any], message: dict[str, Any]) -> None:
     """Some compatible servers refuse a tool turn that comes back without its reasoning."""
     for field in _CHAT_REASONING:
-        if (value := message.get(field)) is not None:  # DeepSeek wants an empty one back too
+        if value := message.get(field):
             turn[field] = turn[field] + value if field in turn else value
 
 

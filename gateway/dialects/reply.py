@@ -152,7 +152,7 @@ class Reply:
         self.error: str | None = None
         """The provider's message, if it reported a failure inside a 200 response."""
         self.prompt_was_too_long = False
-        """So says that error."""
+        """The provider gave that as the cause of `error`."""
         self.documents: list[Any] | None = None
         """The JSON of each frame, kept only while the whole reply is held."""
         self.listener = listener

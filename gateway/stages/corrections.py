@@ -7,6 +7,7 @@ from operator import attrgetter
 from gateway.dialects.dialect import UNREADABLE
 from gateway.dialects.echo import echo
 from gateway.dialects.reply import Part, Reply
+from gateway.dialects.translation.chat_quirks import fill_in_reasoning
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import AskAgain
@@ -32,5 +33,8 @@ def ask_again(exchange: Exchange, attempt: Attempt, retries: int, errors: Mappin
         details["corrections"] = used + 1
         errors = {call: without_restored(exchange, error) for call, error in errors.items()}
         with suppress(*UNREADABLE):  # a reply that cannot be written back is refused as it is
-            raise AskAgain(echo(exchange.dialect, request, attempt.reply, errors, without_restored(exchange, note)))
+            messages = echo(exchange.dialect, request, attempt.reply, errors, without_restored(exchange, note))
+            if "missing_reasoning" in attempt.target.refused and exchange.dialect.name == "chat":
+                fill_in_reasoning(messages)
+            raise AskAgain(messages)
     return f", after {used + 1} attempts" if used else ""

@@ -20,7 +20,8 @@ class Target(NamedTuple):
 
     @property
     def refused(self) -> tuple[Refusable, ...]:
-        provider = self.provider
+        if (provider := self.provider).api != "openai":  # DeepSeek's host serves Messages too
+            return ()
         return (*provider.refuses, *known_refusals(provider.host, provider.azure, self.model))
 
     @property

@@ -60,15 +60,17 @@ def test_dollars_keep_small_amounts_readable():
 
 
 @pytest.mark.parametrize(
-    "names", [["anthropic.claude-fable-5"] * 2, ["openai.gpt-oss-120b", "openai.gpt-oss-120b-1:0"]]
+    ("model", "listed_as"),
+    [
+        ("anthropic.claude-fable-5", "anthropic.claude-fable-5"),
+        ("bedrock/us.anthropic.claude-opus-4-7", "us.anthropic.claude-opus-4-7"),
+        ("openai.gpt-oss-120b", "openai.gpt-oss-120b-1:0"),
+    ],
 )
-def test_bedrocks_other_host_has_bedrocks_prices(names):
-    hosts = ("bedrock-mantle.us-east-1.api.aws", "bedrock-runtime.us-east-1.amazonaws.com")
-    mantle, runtime = (
-        PriceBook().price(Seller("anthropic", "", f"https://{host}/anthropic"), name)
-        for host, name in zip(hosts, names, strict=True)
-    )
-    assert (mantle, mantle.borrowed_from) == (runtime, None)
+def test_bedrocks_ids_have_its_prices_at_any_host(model, listed_as):
+    bedrock = Seller("anthropic", "", "https://bedrock-runtime.us-east-1.amazonaws.com")
+    price = PriceBook().price(ANTHROPIC, model)
+    assert (price, price.borrowed_from) == (PriceBook().price(bedrock, listed_as), None)
 
 
 @pytest.mark.parametrize("prefix", ["anthropic.", "us.anthropic."])

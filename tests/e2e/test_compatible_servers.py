@@ -159,6 +159,7 @@ def test_the_gateways_own_call_names_its_limit_as_the_provider_needs(provider, b
         ({"base_url": "https://API.mistral.ai/v1"}, "m", MISTRALS),
         ({"base_url": "https://api.openai.com/v1"}, "m", {"max_tokens"}),
         ({"azure": True, "refuses": ["user"]}, "m", {"max_tokens", "user"}),
+        ({"api": "anthropic", "base_url": "https://api.deepseek.com/anthropic"}, "m", set()),
         ({"azure": True}, "Pixtral-Large", MISTRALS),
         ({"refuses": ["max_tokens"]}, "mistral-large", {"max_tokens"}),
     ],
@@ -270,19 +271,22 @@ def test_deepseek_gets_reasoning_with_every_turn(provider, behind, one_agent, di
     assert [turn.get("reasoning_content") for turn in turns] == ["Hm.", blank]
 
 
-def test_a_correction_keeps_reasoning_that_is_empty(provider, behind, one_agent, stream):
+@pytest.mark.parametrize(("refuses", "blank"), [([], None), (["missing_reasoning"], " ")])
+def test_and_with_a_corrected_one(provider, behind, one_agent, stream, refuses, blank):
     call = {"index": 0, "id": "a", "type": "function", "function": {"name": "wipe", "arguments": "{}"}}
     provider.script(saying({"reasoning_content": "", "tool_calls": [call]}, stream), "I cannot.")
-    one_agent(behind(policy={"tools": {"deny": "wipe", "retries": 1}}), stream=stream, tools=["wipe"]).ask("Go")
-    assert provider.last.json["messages"][1]["reasoning_content"] == ""
+    served = behind(policy={"tools": {"deny": "wipe", "retries": 1}}, refuses=refuses)
+    one_agent(served, stream=stream, tools=["wipe"]).ask("Go")
+    assert provider.last.json["messages"][1].get("reasoning_content") == blank
 
 
-def test_a_system_message_in_mid_history_joins_the_one_before(provider, behind):
+def test_a_system_message_in_mid_history_joins_the_input_beside_it(provider, behind):
     image = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
     history = [
         ("user", [image]),
         ("system", "One."),
         ("assistant", [{"type": "tool_use", "id": "a", "name": "look", "input": {}}]),
+        ("system", "Approved."),
         ("user", [{"type": "tool_result", "tool_use_id": "a", "content": "Seen."}]),
         ("system", "Two."),
         ("assistant", "Done."),
@@ -290,11 +294,12 @@ def test_a_system_message_in_mid_history_joins_the_one_before(provider, behind):
     ]
     messages = [{"role": role, "content": content} for role, content in history]
     body = {"model": "m", "max_tokens": 9, "system": "Be brief.", "messages": messages}
-    behind(refuses=["late_system"]).post("/v1/messages", json=body)
+    response = behind(refuses=["late_system"]).post("/v1/messages", json=body)
+    assert response.headers["x-tidegate-dropped"] == "messages.system_role"
     sent = provider.last.json["messages"]
     assert [each["role"] for each in sent] == ["system", "user", "assistant", "tool", "assistant", "user"]
     assert (sent[1]["content"][1]["text"], sent[3]["content"], sent[5]["content"]) == (
         "One.",
-        "Seen.\n\nTwo.",
+        "Seen.\n\nApproved.\n\nTwo.",
         "Three.",
     )

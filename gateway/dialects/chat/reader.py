@@ -126,7 +126,7 @@ class ChatReader(ReplyReader):
 
     def _read_nested(self, frame: Frame, choice: int, message: dict[str, Any], path: Path) -> None:
         reply, texts = self.reply, self._open_texts
-        for name, text, place, is_signed in nested_reasoning(message, is_delta="delta" in path):
+        for name, text, place, is_signed in nested_reasoning(message, "delta" in path, reply.is_translated):
             part = texts[choice, name] = reply.open((choice, name), "reasoning", choice)
             part.signed |= is_signed
             part.is_copy = any((choice, field) in texts for field in PLAIN_FIELDS)

@@ -18,11 +18,12 @@ class Nested(NamedTuple):
     is_signed: bool = False
 
 
-def nested_reasoning(message: dict[str, Any], is_delta: bool) -> Iterator[Nested]:
+def nested_reasoning(message: dict[str, Any], is_delta: bool, is_translated: bool = False) -> Iterator[Nested]:
     """OpenRouter's details and LiteLLM's extra fields. Mostly they repeat one of the plain fields."""
     for position, detail in objects(message.get("reasoning_details")):
         number = detail.get("index") if is_delta else position
-        is_signed = bool(detail.get("signature")) or detail.get("format") == REASONING_FORMAT
+        # A provider's signature may follow in a later piece. A translation writes each detail whole.
+        is_signed = bool(detail.get("signature")) or (detail.get("format") == REASONING_FORMAT and not is_translated)
         for field in ("summary", "text"):
             if text := string(detail.get(field)):
                 place = ("reasoning_details", position, field)

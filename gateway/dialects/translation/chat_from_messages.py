@@ -16,7 +16,7 @@ from gateway.dialects.segments import string
 from gateway.dialects.sse import Frame
 from gateway.dialects.translation import errors
 from gateway.dialects.translation.base import Translator
-from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT, TEXT_BEFORE, UNSIGNED_FORMAT
+from gateway.dialects.translation.chat_to_messages import REASONING_FORMAT, TEXT_BEFORE
 
 _FINISH_REASONS = {
     "tool_use": "tool_calls",
@@ -146,8 +146,7 @@ class ChatFromMessages(Translator):
 
     def _detail(self, block: dict[str, Any]) -> dict[str, Any]:
         """A block in the form that OpenRouter made common, which a client echoes to keep the reasoning."""
-        is_signed = block.get("signature") or block.get("data")
-        detail = {"index": self._detailed, "format": REASONING_FORMAT if is_signed else UNSIGNED_FORMAT}
+        detail = {"index": self._detailed, "format": REASONING_FORMAT}
         self._detailed += 1
         if self._written:
             detail[TEXT_BEFORE] = self._written

@@ -18,12 +18,18 @@ def avoid_refused(carried: Carried, refused: Container[str]) -> None:
     if "reasoning_content" in refused:
         body["messages"] = _without_reasoning(carried)
     if "late_system" in refused:
-        body["messages"] = _with_one_system_message(body["messages"])
-    for message in body["messages"]:
-        if "missing_reasoning" in refused and message["role"] == "assistant":
+        body["messages"] = _without_late_system(carried)
+    if "missing_reasoning" in refused:
+        fill_in_reasoning(body["messages"])
+    for message in body["messages"] if "unsigned_calls" in refused else ():
+        for call in message.get("tool_calls", ())[:1]:  # Gemini signs the first of parallel calls
+            call["extra_content"] = {"google": {"thought_signature": _STAND_IN_SIGNATURE}}
+
+
+def fill_in_reasoning(messages: Messages) -> None:
+    for message in messages:
+        if message["role"] == "assistant":
             message["reasoning_content"] = message.get("reasoning_content") or " "  # DeepSeek may refuse "" too
-        if "unsigned_calls" in refused and "tool_calls" in message:  # Gemini signs the first of parallel calls
-            message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": _STAND_IN_SIGNATURE}}
 
 
 def _without_reasoning(carried: Carried) -> Messages:
@@ -36,16 +42,29 @@ def _without_reasoning(carried: Carried) -> Messages:
     return kept
 
 
-def _with_one_system_message(messages: Messages) -> Messages:
-    """A later one joins the message before it, since Mistral takes no user's message after a tool's result either."""
-    kept = messages[:1]
-    for message in messages[1:]:
-        if message["role"] != "system":
-            kept.append(message)
-        elif kept[-1]["role"] == "assistant":
-            kept.append(message | {"role": "user"})
-        elif isinstance(kept[-1]["content"], list):
-            kept[-1]["content"].append(text_part(message["content"]))
+def _without_late_system(carried: Carried) -> Messages:
+    """Each joins the input beside it. No message may come before a call's result, nor on Mistral a user's after it."""
+    kept: Messages = carried.body["messages"][:1]
+    waiting = []
+    for message in carried.body["messages"][1:]:
+        if message["role"] == "system":
+            carried.drop("messages.system_role")
+            waiting.append(message["content"])
         else:
-            kept[-1]["content"] += f"\n\n{message['content']}"
+            kept.append(message)
+        if waiting and "tool_calls" not in kept[-1]:
+            _add_to_the_input(kept, "\n\n".join(waiting))
+            waiting = []
+    if waiting:
+        _add_to_the_input(kept, "\n\n".join(waiting))
     return kept
+
+
+def _add_to_the_input(messages: Messages, text: str) -> None:
+    last = messages[-1]
+    if last["role"] == "assistant":
+        messages.append({"role": "user", "content": text})
+    elif isinstance(last["content"], list):
+        last["content"].append(text_part(text))
+    else:
+        last["content"] += f"\n\n{text}"

@@ -20,7 +20,6 @@ from gateway.dialects.translation.carrying import (
 DEFAULT_MAX_TOKENS = 16_384
 """Messages needs an output limit, and most Chat clients send none."""
 REASONING_FORMAT = "anthropic-claude-v1"
-UNSIGNED_FORMAT = "tidegate-unsigned-v1"
 TEXT_BEFORE = "text_before"
 """In a signed detail: how many characters of the answer came before it. Its signature covers them."""
 
@@ -143,8 +142,7 @@ def _history(history: list[dict[str, Any]], carried: Carried) -> tuple[Blocks, B
 
 
 def _assistant(message: dict[str, Any], carried: Carried, ids: _CallIds) -> Blocks:
-    formats = (REASONING_FORMAT, UNSIGNED_FORMAT)
-    details = [each for _, each in objects(message.get("reasoning_details")) if each.get("format") in formats]
+    details = [each for _, each in objects(message.get("reasoning_details")) if each.get("format") == REASONING_FORMAT]
     signed = ("reasoning_content", "reasoning_details") if details else ()
     carried.drop_others(message, ("role", "content", "refusal", "tool_calls", "parsed", *signed), "messages.")
     content, blocks, start = message.get("content") or message.get("refusal"), [], 0

@@ -96,6 +96,13 @@ def test_it_shows_where_a_request_would_go(check):
     ]
 
 
+def test_what_a_provider_refuses_is_listed_as_left_out(check):
+    strict = '  strict: {api: openai, base_url: "http://127.0.0.1:9/v1", dialects: [chat], refuses: [user]}\n'
+    request = {"model": "m", "input": "Hi", "user": "u-7"}
+    _, output = check(routes("{to: strict/m}"), request=request, providers=PROVIDERS + strict)
+    assert "strict/m, translated to chat without user" in output
+
+
 def test_the_key_and_the_headers_count(check):
     report = json.loads(check(ROUTED, "--json", "--key", "bot", request=REQUEST)[1])
     assert (report["policy"], report["rule"], report["targets"]) == ("narrow", "gold", [{"target": "openai/large"}])
