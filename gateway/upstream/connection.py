@@ -10,7 +10,6 @@ import httptools
 import httpx
 
 IDLE_SECONDS = 30
-STALE_AFTER_SECONDS = 1  # no server gives up on an idle connection sooner
 ROUND_TRIP_SECONDS = 1
 MAX_HEAD_SIZE = 2**18
 MAX_UNREAD_SIZE = 2**18
@@ -25,13 +24,13 @@ class Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._deadline = self._timer_due = self._idle_since = math.inf
+        self._deadline = self._timer_due = math.inf
         self._silence = self._called_at = 0.0
         self._error: httpx.TransportError | None = None
         self._chunks: list[bytes] = []
         self._unread = self._head_size = 0
         self._complete = True
-        self._reusable = self._expects_body = self._paused = False
+        self._reusable = self._was_idle = self._expects_body = self._paused = False
         self.status = 0
         self.headers: list[tuple[bytes, bytes]] = []
 
@@ -41,9 +40,11 @@ class Connection(asyncio.Protocol):
 
     @property
     def was_stale(self) -> bool:
-        """Of one that has just closed: whether the provider's own close of an idle connection crossed the call."""
-        rested = self._called_at - self._idle_since >= STALE_AFTER_SECONDS
-        return rested and not self._head_size and monotonic() - self._called_at < ROUND_TRIP_SECONDS
+        """Of one that has just closed: whether the provider's own close of an idle connection crossed the call.
+
+        However short the rest: llama.cpp promises to keep a connection alive, and closes it right after a stream.
+        """
+        return self._was_idle and not self._head_size and monotonic() - self._called_at < ROUND_TRIP_SECONDS
 
     async def call(self, head: bytes, body: bytes, first_byte_seconds: float, silence_seconds: float) -> None:
         """Returns when `status` and `headers` have come."""
@@ -85,8 +86,8 @@ class Connection(asyncio.Protocol):
         """Ends the call. True if the connection can take another; otherwise it is closed, which stops the model."""
         all_read = self._complete and not self._chunks
         if all_read and self._reusable and self.is_open and not self._transport.get_write_buffer_size():
-            self._idle_since = monotonic()
-            self._wait_until(self._idle_since + IDLE_SECONDS)
+            self._was_idle = True
+            self._wait_until(monotonic() + IDLE_SECONDS)
             return True
         self.abort()
         return False

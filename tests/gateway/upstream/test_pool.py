@@ -167,14 +167,13 @@ def test_what_happens_to_an_idle_connection_does_not_reach_the_next_caller(run, 
 
 
 @pytest.mark.parametrize(
-    ("stale_after", "round_trip", "second", "resent"),
-    [(0, 60, [CLOSE], True), (60, 60, [CLOSE], False), (0, 60, [OK, CLOSE], False), (0, 0.01, [0.05, CLOSE], False)],
-    ids=["crossed", "never_idle", "answer_begun", "worked_on"],
+    ("round_trip", "second", "resent"),
+    [(60, [CLOSE], True), (60, [OK, CLOSE], False), (0.01, [0.05, CLOSE], False)],
+    ids=["crossed", "answer_begun", "worked_on"],
 )
 def test_only_a_call_that_crossed_the_close_of_an_idle_connection_is_sent_again(
-    run, monkeypatch, stale_after, round_trip, second, resent
+    run, monkeypatch, round_trip, second, resent
 ):
-    monkeypatch.setattr(connection, "STALE_AFTER_SECONDS", stale_after)
     monkeypatch.setattr(connection, "ROUND_TRIP_SECONDS", round_trip)
 
     async def scenario(rig):
@@ -188,7 +187,6 @@ def test_only_a_call_that_crossed_the_close_of_an_idle_connection_is_sent_again(
 
 
 def test_a_resent_call_is_answered(run, monkeypatch):
-    monkeypatch.setattr(connection, "STALE_AFTER_SECONDS", 0)
     monkeypatch.setattr(connection, "ROUND_TRIP_SECONDS", 60)
 
     async def scenario(rig):
