@@ -6,6 +6,7 @@ import datetime
 import gzip
 import random
 import ssl
+import time
 
 import httpx
 import pytest
@@ -60,9 +61,9 @@ class Rig:
 
         self.origin = Origin("localhost" if tls else "127.0.0.1", await self.listen(handle, tls), bool(tls))
 
-    async def open(self, method="GET", first_byte=20, silence=20, body=b""):
+    async def open(self, method="GET", first_byte=20, silence=20, body=b"", connect=20):
         head = b"%b / HTTP/1.1\r\nhost: test\r\ncontent-length: %d\r\n\r\n" % (method.encode(), len(body))
-        timeouts = Timeouts(connect_seconds=20, silence_seconds=silence)
+        timeouts = Timeouts(connect_seconds=connect, silence_seconds=silence)
         return await self.pool.call(self.origin, head, body, timeouts, first_byte)
 
     async def fetch(self, *arguments, **options):
@@ -182,6 +183,31 @@ def test_only_a_call_that_crossed_the_close_of_an_idle_connection_is_sent_again(
         with pytest.raises(httpx.ReadError):
             await rig.fetch()
         assert rig.connections == 1 + resent
+
+    run(scenario)
+
+
+def test_a_handshake_that_gets_no_answer_is_given_up(run):
+    async def listen_only(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            await reader.read()
+
+    async def scenario(rig):
+        rig.origin = Origin("127.0.0.1", await rig.listen(listen_only), True)
+        with pytest.raises(httpx.ConnectError, match="timed out"):
+            await asyncio.wait_for(rig.fetch(connect=0.1), 20)
+
+    run(scenario)
+
+
+def test_the_gateways_own_backlog_is_not_a_provider_that_cannot_be_reached(run):
+    async def scenario(rig):
+        await rig.serve([HELLO])
+        fetching = asyncio.create_task(rig.fetch(connect=0.05))
+        while not fetching.done():
+            time.sleep(0.05)  # as other requests would
+            await asyncio.sleep(0)
+        assert await fetching == b"hello"
 
     run(scenario)
 
