@@ -78,20 +78,19 @@ def is_sold_by(seller: Seller, model: str) -> bool:
 
 def _listed(seller: Seller, model: str) -> "ModelInfo | None":
     providers = list(price_table().values())
-    for name in dict.fromkeys((model, model.rpartition("/")[2])):
-        for provider in chain(_own_lists(seller), _makers_lists(name)):
-            found = provider.find_model(name, all_providers=providers)
-            if found and _has_price(found):
-                return found
-    return _on_bedrock(model.rpartition("/")[2])
+    for provider, name in _places_to_look(seller, model):
+        found = provider.find_model(name, all_providers=providers)
+        if found and _has_price(found):
+            return found
+    return None
 
 
-def _on_bedrock(model: str) -> "ModelInfo | None":
-    """Its ids are known by their form, whatever the host. Some of its endpoints leave out the version."""
-    names = (model, f"{model}-1:0") if _REGION_AND_MAKER.match(model) else ()
-    return next(
-        (found for name in names if (found := price_table()["aws"].find_model(name)) and _has_price(found)), None
-    )
+def _places_to_look(seller: Seller, model: str) -> "Iterator[tuple[Provider, str]]":
+    bare = model.rpartition("/")[2]
+    for name in dict.fromkeys((model, bare)):
+        yield from product(chain(_own_lists(seller), _makers_lists(name)), [name])
+    if _REGION_AND_MAKER.match(bare):  # Bedrock's, whatever the host. Some of its endpoints leave out the version.
+        yield from product([price_table()["aws"]], (bare, f"{bare}-1:0"))
 
 
 def _own_lists(seller: Seller) -> "Iterator[Provider]":

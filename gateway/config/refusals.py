@@ -15,6 +15,7 @@ Refusable = Literal[
 ]
 
 _OPENAI: tuple[Refusable, ...] = ("max_tokens",)
+"""Its reasoning models refuse that name, and many compatible servers know no other."""
 _MISTRAL: tuple[Refusable, ...] = ("late_system", "reasoning_content", "stream_options", "user")
 _BY_HOST: dict[str, tuple[Refusable, ...]] = {
     "api.openai.com": _OPENAI,

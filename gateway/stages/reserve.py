@@ -142,7 +142,7 @@ def _lower_output(exchange: Exchange, attempt: Attempt, tokens: int) -> None:
     if exchange.observing:
         attempt.scratch[OBSERVED_LIMIT] = min(tokens, attempt.scratch.get(OBSERVED_LIMIT, tokens))
     else:
-        request.set_max_output_tokens(tokens, old_name=not attempt.target.may_refuse_max_tokens)
+        request.set_max_output_tokens(tokens, old_name="max_tokens" not in attempt.target.refused)
 
 
 def _think_less(exchange: Exchange, attempt: Attempt) -> bool:

@@ -77,7 +77,7 @@ def _clients_effort(exchange: Exchange) -> object:
 
 
 def _rename_output_limit(request: RequestView, target: Target) -> None:
-    if "max_tokens" in request.body and target.may_refuse_max_tokens:
+    if "max_tokens" in request.body and "max_tokens" in target.refused:
         if limit := request.max_output_tokens:
             request.set(("max_completion_tokens",), limit)
         request.delete(("max_tokens",))

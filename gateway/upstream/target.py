@@ -24,11 +24,6 @@ class Target(NamedTuple):
             return ()
         return (*provider.refuses, *known_refusals(provider.host, provider.azure, self.model))
 
-    @property
-    def may_refuse_max_tokens(self) -> bool:
-        """On Chat, OpenAI's reasoning models refuse that name, and many compatible servers know no other."""
-        return "max_tokens" in self.refused
-
     def hide_key(self, data: bytes) -> bytes:
         """Some providers quote the key in their errors. It may also have been sent in one of `headers`."""
         for secret in self.provider.secrets:

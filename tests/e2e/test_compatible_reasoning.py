@@ -7,7 +7,7 @@ import pytest
 
 from gateway.demo.provider import Gate, Pause, Raw
 from tests.support.dialects import parse_sse
-from tests.support.raw_replies import raw
+from tests.support.raw_replies import raw, stream_of
 from tests.support.routing import deployment
 
 PIECES = ["Ask maria.", "keller@", "posteo.de", " first."]
@@ -135,16 +135,15 @@ def test_thinking_in_blocks_is_translated(provider, gateway, one_agent, dialect,
     assert (step.text, b"[REDACTED_EMAIL]" in step.raw, b"keller" in step.raw) == ("Yes.", True, False)
 
 
-def events_of(*deltas):
-    choices = [*({"delta": each} for each in deltas), {"delta": {}, "finish_reason": "stop"}]
-    return [f"data: {json.dumps({'id': 'c', 'choices': [each]})}\n\n".encode() for each in choices]
+def stream_of_deltas(*deltas):
+    return stream_of(*({"delta": each} for each in deltas), {"delta": {}, "finish_reason": "stop"})
 
 
 @pytest.mark.parametrize("shape", [in_details, lambda text: {"reasoning_content": text}], ids=["details", "field"])
 def test_reasoning_in_mid_answer_does_not_hold_up_the_rest(provider, shared_gateway, one_agent, shape):
     texts = ({"content": each} for each in ("\n\n", "Found it. ", "That is all. " * 20))
-    *events, end = events_of({"content": "Looking. "}, shape("Try again"), *texts)
-    provider.script(Raw([*events, gate := Gate(), end]))
+    *events, finish, done = stream_of_deltas({"content": "Looking. "}, shape("Try again"), *texts).body
+    provider.script(Raw([*events, gate := Gate(), finish, done]))
     agent = one_agent(shared_gateway(), stream=True)
     with agent.open(agent.body("Go")) as response:
         assert any(
@@ -156,6 +155,6 @@ def test_reasoning_in_mid_answer_does_not_hold_up_the_rest(provider, shared_gate
 @pytest.mark.parametrize("shape", [in_details, lambda text: {"reasoning_content": text}], ids=["details", "field"])
 def test_a_value_in_such_reasoning_is_still_found_whole(provider, shared_gateway, shape):
     deltas = [each for piece in PIECES for each in (shape(piece), {"content": "So. "})]
-    provider.script(Raw(events_of({"content": "Looking. "}, *deltas)))
+    provider.script(stream_of_deltas({"content": "Looking. "}, *deltas))
     received = send(shared_gateway(), True).text
     assert "[REDACTED_EMAIL]" in received and "maria" not in received

@@ -1,16 +1,10 @@
 """Chat streams as servers other than OpenAI's write them."""
 
-import json
-
 import pytest
 
 from gateway.demo.provider import Raw
+from tests.support.raw_replies import stream_of
 from tests.support.routing import deployment
-
-
-def stream_of(*choices):
-    events = [json.dumps({"id": "c", "choices": [{"index": 0, **choice}]}) for choice in choices]
-    return Raw([f"data: {event}\n\n".encode() for event in (*events, "[DONE]")])
 
 
 def test_a_message_beside_the_deltas_is_scrubbed_too(provider, shared_gateway, one_agent):
