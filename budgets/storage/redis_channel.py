@@ -18,6 +18,7 @@ from redis.exceptions import (
     ResponseError,
 )
 
+from budgets.patience import patient_timeout
 from budgets.storage.errors import FaultLog, StateUnavailable
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,6 @@ Command = tuple[Argument, ...]
 _MAX_BATCH = 512
 _MAX_QUEUED = 50_000
 _PROBE_SECONDS = 0.25
-_LAST_LOOK_SECONDS = 0.05
 _OUTAGES = re.compile(
     r"^(BUSY|MISCONF|NOREPLICAS|MASTERDOWN|OOM) |unauthenticated|user executing the script|ACL failure"
 )
@@ -97,12 +97,8 @@ class Channel:
                 try:
                     connection = await self._connected()
                     batch, self._queue = self._queue[:_MAX_BATCH], self._queue[_MAX_BATCH:]
-                    async with asyncio.timeout(None) as deadline:
-                        overdue = asyncio.get_running_loop().call_later(self._timeout, _expire_soon, deadline)
-                        try:
-                            await self._exchange(connection, batch)
-                        finally:
-                            overdue.cancel()
+                    async with patient_timeout(self._timeout):
+                        await self._exchange(connection, batch)
                 except Exception as error:
                     await self._ride_out(error, sent=batch)
         finally:
@@ -116,7 +112,7 @@ class Channel:
             except RedisError:
                 pass  # closed while idle; nothing was sent, so a new connection is safe
             await self._disconnect()
-        async with asyncio.timeout(self._connect_timeout):
+        async with patient_timeout(self._connect_timeout):
             self._connection = connection = await self._locate()
             await connection.connect()  # type: ignore[no-untyped-call]
         self._loaded.clear()
@@ -172,7 +168,7 @@ class Channel:
         await self._disconnect()
         try:
             connection = await self._connected()
-            async with asyncio.timeout(self._timeout):
+            async with patient_timeout(self._timeout):
                 await connection.send_command("PING")
                 await connection.read_response()
         except CONNECTION_ERRORS:
@@ -187,11 +183,6 @@ class Channel:
 
 def _is_outage(error: ResponseError) -> bool:
     return isinstance(error, ReadOnlyError | OutOfMemoryError | NoPermissionError) or bool(_OUTAGES.search(str(error)))
-
-
-def _expire_soon(deadline: asyncio.Timeout) -> None:
-    """If it was this process that stalled, the answer is waiting unread, and the server is not to blame."""
-    deadline.reschedule(asyncio.get_running_loop().time() + _LAST_LOOK_SECONDS)
 
 
 def _fail(call: _Call, error: Exception) -> None:

@@ -9,6 +9,7 @@ from redis.asyncio.connection import Connection, SSLConnection
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import AskError, ClusterDownError, MovedError, TryAgainError
 
+from budgets.patience import patient_timeout
 from budgets.storage.errors import StateUnavailable
 from budgets.storage.redis_channel import CONNECTION_ERRORS, Argument, Channel, Command, Script
 from budgets.storage.redis_url import Address, RedisUrl
@@ -31,7 +32,7 @@ async def _ask_any(url: RedisUrl, addresses: list[Address], *command: str) -> tu
     for address in list(addresses):
         connection = _connection(url, address, to_sentinel=url.master_name is not None)
         try:
-            async with asyncio.timeout(url.timeout):
+            async with patient_timeout(url.timeout):
                 await connection.send_command(*command)
                 if answer := await connection.read_response():
                     addresses.sort(key=lambda other: other != address)

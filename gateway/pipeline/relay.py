@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 
+from budgets.patience import Patience, patient_timeout
 from gateway.dialects import exact_json
 from gateway.dialects.dialect import UNREADABLE, ReplyReader
 from gateway.dialects.sse import Frame, SseParser
@@ -61,8 +62,8 @@ class Relay:
             if not self._reply.has_begun:
                 response.time_out()
 
-        patience = self._attempt.target.provider.timeouts.first_content_seconds
-        timer = asyncio.get_running_loop().call_later(patience, look) if patience else None
+        seconds = self._attempt.target.provider.timeouts.first_content_seconds
+        timer = Patience(seconds, look) if seconds else None
         try:
             yield
         finally:
@@ -98,7 +99,7 @@ class Relay:
                 if written_at - before < 2 * _GATHER_SECONDS:
                     await asyncio.sleep(_GATHER_SECONDS)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LINGER_SECONDS):
+            async with patient_timeout(_LINGER_SECONDS):
                 async for chunk in chunks:
                     self._take(self._parser.feed(chunk))
         if rest := self._parser.close():

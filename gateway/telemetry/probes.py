@@ -1,11 +1,11 @@
 """Gauges that are read from the state store at each scrape, and so are the same from any worker."""
 
-import asyncio
 from typing import TYPE_CHECKING
 
 from prometheus_client.core import GaugeMetricFamily
 
 from budgets.ledger import Account, Limits
+from budgets.patience import patient_timeout
 from budgets.storage.errors import StateUnavailable
 from gateway.accounting.payers import has_dollar_limit, payers
 from gateway.accounting.reports import account_report
@@ -26,7 +26,7 @@ async def is_ready(services: "Services") -> bool:
 async def _read_if_ready(services: "Services", limits: dict[str, Limits]) -> list[Account] | None:
     ledger = services.accounting.ledger
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with patient_timeout(_PATIENCE_SECONDS):
             await services.store.get("ready")
             await ledger.probe()
             return await ledger.read(*limits) if limits else []

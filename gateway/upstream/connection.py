@@ -3,16 +3,20 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from time import monotonic
 from typing import cast
 
 import httptools
 import httpx
 
+from budgets.patience import Patience
+
 IDLE_SECONDS = 30
 ROUND_TRIP_SECONDS = 1
 MAX_HEAD_SIZE = 2**18
 MAX_UNREAD_SIZE = 2**18
+_LAST_LOOK_SECONDS = 0.05
 
 
 class Connection(asyncio.Protocol):
@@ -23,7 +27,7 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | Patience | None = None
         self._deadline = self._timer_due = math.inf
         self._silence = self._called_at = 0.0
         self._error: httpx.TransportError | None = None
@@ -179,8 +183,17 @@ class Connection(asyncio.Protocol):
             self._timer = self._loop.call_later(deadline - monotonic(), self._look_at_the_deadline)
 
     def _look_at_the_deadline(self) -> None:
-        self._timer_due = math.inf
-        if self._deadline <= monotonic():
+        if self._deadline <= monotonic():  # If it was the gateway that stalled, the answer is waiting unread.
+            self._timer = Patience(_LAST_LOOK_SECONDS, partial(self._time_out_unless_moved, self._deadline))
+        else:
+            self._wait_again()
+
+    def _time_out_unless_moved(self, deadline: float) -> None:
+        if self._deadline == deadline:
             self.time_out()
         else:
-            self._wait_until(self._deadline)
+            self._wait_again()
+
+    def _wait_again(self) -> None:
+        self._timer_due = math.inf
+        self._wait_until(self._deadline)

@@ -6,7 +6,7 @@ import os
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from functools import cache
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -15,10 +15,10 @@ from urllib.request import getproxies_environment, proxy_bypass
 import aiohappyeyeballs
 import httpx
 
+from budgets.patience import patient_timeout
 from gateway.upstream.connection import Connection
 
 _NEXT_ADDRESS_SECONDS = 0.25
-_PATIENCE_SLICES = 50  # more than the turns of the loop that a tunnel and a TLS handshake take
 _MAX_PROXY_ANSWER = 2**16
 _PROBE_SECONDS = 60  # a NAT forgets a silent connection within minutes, and a model may think for longer
 
@@ -54,7 +54,7 @@ def is_loopback(host: str) -> bool:
 async def dial(origin: Origin, seconds: float, when_lost: Callable[[Connection], None]) -> Connection:
     loop = asyncio.get_running_loop()
     try:
-        async with _patience(seconds):
+        async with patient_timeout(seconds):
             opened = await (_tunnel(origin, _proxy_url(origin.proxy)) if origin.proxy else _socket(origin))
             _, connection = await loop.create_connection(
                 lambda: Connection(when_lost),
@@ -65,23 +65,6 @@ async def dial(origin: Origin, seconds: float, when_lost: Callable[[Connection],
     except OSError as error:
         raise httpx.ConnectError(_cause(error) + (", by way of the proxy" if origin.proxy else "")) from error
     return connection
-
-
-@contextlib.asynccontextmanager
-async def _patience(seconds: float) -> AsyncIterator[None]:
-    """Waits in slices. In a burst, one turn of the loop can take seconds, for which the provider is not to blame."""
-
-    async def run_out() -> None:
-        for _ in range(_PATIENCE_SLICES):
-            await asyncio.sleep(seconds / _PATIENCE_SLICES)
-        limit.reschedule(0)
-
-    async with asyncio.timeout(None) as limit:
-        clock = asyncio.create_task(run_out())
-        try:
-            yield
-        finally:
-            clock.cancel()
 
 
 @cache

@@ -101,6 +101,10 @@ class ThreadGateway(_Gateway):
         eventually(lambda: self._server.started or not self._thread.is_alive())
         assert self._server.started, "the gateway failed to start"
 
+    @property
+    def loop(self):
+        return self._server.servers[0].get_loop()
+
     def stop(self):
         self._server.should_exit = True
         self._thread.join(30)

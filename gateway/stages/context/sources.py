@@ -4,6 +4,7 @@ import asyncio
 import json
 from typing import TYPE_CHECKING, Any
 
+from budgets.patience import patient_timeout
 from gateway.config.context import Context, Source
 from gateway.dialects.clients import is_from_the_user
 from gateway.pipeline.exchange import Exchange
@@ -80,7 +81,7 @@ async def _fetch(source: Source, question: dict[str, Any]) -> tuple[str, str]:
     body, data = bytearray(), json.dumps(question, default=str)
     try:
         async with (
-            asyncio.timeout(source.timeout_seconds),
+            patient_timeout(source.timeout_seconds),
             aiohttp.request("POST", str(source.url), data=data, headers=headers, allow_redirects=False) as response,
         ):
             if response.status >= 300:

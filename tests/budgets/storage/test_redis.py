@@ -7,6 +7,7 @@ import pytest
 from budgets.storage.errors import StateUnavailable
 from budgets.storage.redis import RedisLink, Script
 from budgets.storage.redis_url import RedisUrl
+from tests.support.backlog import backlog
 from tests.support.redis import RedisServer
 from tests.support.redis_fleets import cluster_redis, sentinel_redis, tls_redis
 
@@ -148,3 +149,9 @@ async def test_a_pause_of_the_callers_own_is_not_an_outage(server):
         await link.once_back("PING")
         asyncio.get_running_loop().call_later(0.02, time.sleep, 1.2)
         assert await link.call("BLPOP", "nothing", 0.1) is None
+
+
+async def test_nor_is_the_callers_backlog_while_it_connects_and_reads(server):
+    async with aclosing(Link(f"{server.url}?timeout=0.04")) as link:
+        with backlog(asyncio.get_running_loop(), 0.05):
+            assert await link.call("PING") == b"PONG"

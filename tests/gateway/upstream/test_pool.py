@@ -6,7 +6,6 @@ import datetime
 import gzip
 import random
 import ssl
-import time
 
 import httpx
 import pytest
@@ -196,18 +195,6 @@ def test_a_handshake_that_gets_no_answer_is_given_up(run):
         rig.origin = Origin("127.0.0.1", await rig.listen(listen_only), True)
         with pytest.raises(httpx.ConnectError, match="timed out"):
             await asyncio.wait_for(rig.fetch(connect=0.1), 20)
-
-    run(scenario)
-
-
-def test_the_gateways_own_backlog_is_not_a_provider_that_cannot_be_reached(run):
-    async def scenario(rig):
-        await rig.serve([HELLO])
-        fetching = asyncio.create_task(rig.fetch(connect=0.05))
-        while not fetching.done():
-            time.sleep(0.05)  # as other requests would
-            await asyncio.sleep(0)
-        assert await fetching == b"hello"
 
     run(scenario)
 
