@@ -15,7 +15,7 @@ from gateway.config.section import nearest
 from gateway.dialects.exact_json import JsonError
 from gateway.dialects.translation.bridges import BRIDGES, carry
 from gateway.dialects.translation.carrying import Untranslatable
-from gateway.dialects.translation.chat_quirks import avoid_refused
+from gateway.dialects.translation.chat_quirks import avoid_refused, fit_untranslated
 from gateway.dialects.view import ShapeError
 from gateway.keys.caller import Caller
 from gateway.pipeline.refusal import Refusal
@@ -103,14 +103,16 @@ def _decide(config: Config, caller: Caller, facts: Facts) -> dict[str, Any]:
         "rule": choice.label,
         "undecided": undecided,
         "thinking": level_of(router.mode(choice, asked_mode(facts.headers)), facts) or "keep",
-        "targets": [_target(each, facts) for each in router.targets(choice, model, dialect)],
+        "targets": [_target(config, each, facts) for each in router.targets(choice, model, dialect)],
     }
 
 
-def _target(target: Target, facts: Facts) -> dict[str, Any]:
+def _target(config: Config, target: Target, facts: Facts) -> dict[str, Any]:
     entry: dict[str, Any] = {"target": target.label}
     if facts.dialect.name in target.provider.spoken:
-        return entry
+        is_detour = target.is_chat_detour(config, facts.dialect, facts.request.model)
+        dropped = is_detour and fit_untranslated(facts.request.fork(), target.refused)
+        return entry | ({"dropped": sorted(dropped)} if dropped else {})
     try:
         carried = carry(facts.dialect, facts.request)
     except Untranslatable as error:

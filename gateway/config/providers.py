@@ -53,7 +53,7 @@ class Provider(Section):
     dialects: list[Annotated[Literal["chat", "responses"], Word]] | None = Field(default=None, min_length=1)
     """Narrows `openai`. With `[chat]`, Responses requests are translated."""
     refuses: list[Annotated[Refusable, Word]] = []
-    """What the gateway must avoid when it adds to a Chat request or writes one, beside what is built in."""
+    """What to avoid in a Chat request that the gateway adds to, translates or reroutes, beside what is built in."""
     azure: bool = False
     """Azure OpenAI: the key goes in `api-key`, and a model's name is a deployment's."""
     api_version: str | None = Field(default=None, pattern=r"^[\w.-]+$")

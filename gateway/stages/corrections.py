@@ -7,7 +7,7 @@ from operator import attrgetter
 from gateway.dialects.dialect import UNREADABLE
 from gateway.dialects.echo import echo
 from gateway.dialects.reply import Part, Reply
-from gateway.dialects.translation.chat_quirks import fill_in_reasoning
+from gateway.dialects.translation.chat_quirks import with_reasoning
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.stage import AskAgain
@@ -35,6 +35,6 @@ def ask_again(exchange: Exchange, attempt: Attempt, retries: int, errors: Mappin
         with suppress(*UNREADABLE):  # a reply that cannot be written back is refused as it is
             messages = echo(exchange.dialect, request, attempt.reply, errors, without_restored(exchange, note))
             if "missing_reasoning" in attempt.target.refused and exchange.dialect.name == "chat":
-                fill_in_reasoning(messages)
+                messages = list(map(with_reasoning, messages))
             raise AskAgain(messages)
     return f", after {used + 1} attempts" if used else ""

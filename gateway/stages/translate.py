@@ -2,7 +2,7 @@ from gateway.config.policy import Policy
 from gateway.dialects.document import Document
 from gateway.dialects.translation.bridges import BRIDGES, carry
 from gateway.dialects.translation.carrying import OWN_MARK, Untranslatable
-from gateway.dialects.translation.chat_quirks import avoid_refused
+from gateway.dialects.translation.chat_quirks import avoid_refused, fit_untranslated
 from gateway.dialects.translation.homecoming import remove_own_marks
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
@@ -13,7 +13,7 @@ DROPPED_HEADER = "x-tidegate-dropped"
 
 
 class Translate(Stage):
-    """Rewrites the request for a target that does not speak the client's dialect."""
+    """Rewrites the request for a target that does not speak the client's dialect, or refuses parts of it."""
 
     name = "translate"
 
@@ -24,8 +24,11 @@ class Translate(Stage):
         exchange.headers.pop(DROPPED_HEADER, None)
         if exchange.dialect.name not in attempt.target.provider.spoken:
             self._translate(exchange, attempt)
-        elif OWN_MARK.encode() in attempt.request.document.to_bytes() and remove_own_marks(attempt.request):
+            return
+        if OWN_MARK.encode() in attempt.request.document.to_bytes() and remove_own_marks(attempt.request):
             report_dropped(exchange, {"unsigned_thinking"})
+        if attempt.target.is_chat_detour(self.config, exchange.dialect, exchange.request.model):
+            report_dropped(exchange, fit_untranslated(attempt.request, attempt.target.refused))
 
     def _translate(self, exchange: Exchange, attempt: Attempt) -> None:
         client, request, bridge = exchange.dialect, attempt.request, BRIDGES[exchange.dialect.name]

@@ -24,6 +24,10 @@ class Target(NamedTuple):
             return ()
         return (*provider.refuses, *known_refusals(provider.host, provider.azure, self.model))
 
+    def is_chat_detour(self, config: Config, dialect: Dialect, model: str) -> bool:
+        """Whether a client's Chat request for `model` was written for another server than this."""
+        return dialect.name == "chat" and (self.name, self.model) != (config.default_providers.get("chat"), model)
+
     def hide_key(self, data: bytes) -> bytes:
         """Some providers quote the key in their errors. It may also have been sent in one of `headers`."""
         for secret in self.provider.secrets:

@@ -1,18 +1,24 @@
-"""Fits a translated Chat request to what its server refuses."""
+"""Fits a Chat request that was written for another server to what this one refuses.
+
+Only the top of the body is changed in place: a client's messages are shared with other attempts.
+"""
 
 from collections.abc import Container
+from itertools import takewhile
 from typing import Any
 
+from gateway.dialects.segments import objects
 from gateway.dialects.translation.carrying import Carried, text_part
+from gateway.dialects.view import RequestView
 
-Messages = list[dict[str, Any]]
+Message = dict[str, Any]
 
 _STAND_IN_SIGNATURE = "skip_thought_signature_validator"  # what Google says to send where there is none
 
 
 def avoid_refused(carried: Carried, refused: Container[str]) -> None:
     body = carried.body
-    for name in ("prompt_cache_key", "user"):
+    for name in ("prompt_cache_key", "stream_options", "user"):
         if name in refused and body.pop(name, None):
             carried.drop(name)
     if "reasoning_content" in refused:
@@ -20,51 +26,77 @@ def avoid_refused(carried: Carried, refused: Container[str]) -> None:
     if "late_system" in refused:
         body["messages"] = _without_late_system(carried)
     if "missing_reasoning" in refused:
-        fill_in_reasoning(body["messages"])
-    for message in body["messages"] if "unsigned_calls" in refused else ():
-        for call in message.get("tool_calls", ())[:1]:  # Gemini signs the first of parallel calls
-            call["extra_content"] = {"google": {"thought_signature": _STAND_IN_SIGNATURE}}
+        body["messages"] = list(map(with_reasoning, body["messages"]))
+    if "unsigned_calls" in refused:
+        body["messages"] = list(map(_signed, body["messages"]))
 
 
-def fill_in_reasoning(messages: Messages) -> None:
-    for message in messages:
-        if message["role"] == "assistant":
-            message["reasoning_content"] = message.get("reasoning_content") or " "  # DeepSeek may refuse "" too
+def fit_untranslated(request: RequestView, refused: Container[str]) -> set[str]:
+    """Returns the names of what was dropped."""
+    fitted = Carried(dict(request.body))
+    avoid_refused(fitted, refused)
+    for name in request.body.keys() - fitted.body.keys():
+        request.delete((name,))
+    if fitted.body["messages"] != request.body["messages"]:
+        request.set(("messages",), fitted.body["messages"])
+    return fitted.dropped
 
 
-def _without_reasoning(carried: Carried) -> Messages:
+def with_reasoning(message: Message) -> Message:
+    if message["role"] != "assistant" or message.get("reasoning_content"):
+        return message
+    return message | {"reasoning_content": " "}  # DeepSeek may refuse "" too
+
+
+def _signed(message: Message) -> Message:
+    match message.get("tool_calls"):
+        case [dict() as first, *others] if not first.get("extra_content"):  # Gemini signs the first of parallel calls
+            signature = {"extra_content": {"google": {"thought_signature": _STAND_IN_SIGNATURE}}}
+            return message | {"tool_calls": [first | signature, *others]}
+    return message
+
+
+def _without_reasoning(carried: Carried) -> list[Message]:
     kept = []
     for message in carried.body["messages"]:
-        if reasoning := message.pop("reasoning_content", None):
+        if reasoning := message.get("reasoning_content"):
             carried.drop("reasoning_content")
-        if not reasoning or message["content"] or "tool_calls" in message:  # an empty turn is refused too
+        if "reasoning_content" in message:
+            message = {key: value for key, value in message.items() if key != "reasoning_content"}
+        if not reasoning or message.get("content") or message.get("tool_calls"):  # an empty turn is refused too
             kept.append(message)
     return kept
 
 
-def _without_late_system(carried: Carried) -> Messages:
+def _without_late_system(carried: Carried) -> list[Message]:
     """Each joins the input beside it. No message may come before a call's result, nor on Mistral a user's after it."""
-    kept: Messages = carried.body["messages"][:1]
-    waiting = []
-    for message in carried.body["messages"][1:]:
-        if message["role"] == "system":
+    messages: list[Message] = carried.body["messages"]
+    kept, waiting = list(takewhile(_is_system, messages)), []
+    for message in messages[len(kept) :]:
+        if _is_system(message):
             carried.drop("messages.system_role")
-            waiting.append(message["content"])
+            waiting += _texts(message.get("content"))
         else:
             kept.append(message)
-        if waiting and "tool_calls" not in kept[-1]:
-            _add_to_the_input(kept, "\n\n".join(waiting))
+        if waiting and not kept[-1].get("tool_calls"):
+            kept[-1:] = _with_input(kept[-1], "\n\n".join(waiting))
             waiting = []
     if waiting:
-        _add_to_the_input(kept, "\n\n".join(waiting))
+        kept[-1:] = _with_input(kept[-1], "\n\n".join(waiting))
     return kept
 
 
-def _add_to_the_input(messages: Messages, text: str) -> None:
-    last = messages[-1]
+def _is_system(message: Message) -> bool:
+    return message["role"] in ("system", "developer")
+
+
+def _texts(content: Any) -> list[str]:
+    texts = [content] if isinstance(content, str) else [part.get("text") for _, part in objects(content)]
+    return [text for text in texts if isinstance(text, str)]
+
+
+def _with_input(last: Message, text: str) -> list[Message]:
     if last["role"] == "assistant":
-        messages.append({"role": "user", "content": text})
-    elif isinstance(last["content"], list):
-        last["content"].append(text_part(text))
-    else:
-        last["content"] += f"\n\n{text}"
+        return [last, {"role": "user", "content": text}]
+    content = last.get("content") or ""
+    return [last | {"content": [*content, text_part(text)] if isinstance(content, list) else f"{content}\n\n{text}"}]

@@ -101,6 +101,8 @@ def test_what_a_provider_refuses_is_listed_as_left_out(check):
     request = {"model": "m", "input": "Hi", "user": "u-7"}
     _, output = check(routes("{to: strict/m}"), request=request, providers=PROVIDERS + strict)
     assert "strict/m, translated to chat without user" in output
+    request = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "user": "u-7"}
+    assert "strict/m without user" in check(routes("{to: strict/m}"), request=request, providers=PROVIDERS + strict)[1]
 
 
 def test_the_key_and_the_headers_count(check):
