@@ -11,6 +11,7 @@ from gateway.pipeline.client import RESPOND, Headers
 
 MAX_HEAD_SIZE = 2**17
 _LOOKS = 4  # in one timeout
+_CLOSE = b"connection", b"close"
 
 
 class BoundedConnection(HttpToolsProtocol):
@@ -22,6 +23,7 @@ class BoundedConnection(HttpToolsProtocol):
         self._head_size = self._requests = self._looks_unchanged = 0
         self._last_seen = 0, 0
         self._idle_since: float | None = None
+        self._discarding = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -34,6 +36,8 @@ class BoundedConnection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._discarding:  # until the client closes, or `_look` finds the connection idle
+            return
         self._head_size += len(data)
         self._idle_since = None
         super().data_received(data)
@@ -68,19 +72,27 @@ class BoundedConnection(HttpToolsProtocol):
     def _respond(self, request: int, status: int, headers: Headers, body: bytes) -> bool:
         """In one write, where ASGI takes two. False if anything is unusual, and then nothing is sent."""
         cycle = self.cycle
-        if request != self._requests or cycle.disconnected or not cycle.keep_alive or self.flow.write_paused:
+        if request != self._requests or cycle.disconnected or self.flow.write_paused or _CLOSE in headers:
             return False
-        if cycle.waiting_for_100_continue:  # the body will not come, and the next request would be taken for it
-            cycle.keep_alive = False
-            return False
-        if (b"connection", b"close") in headers:
-            return False
+        # A body that waits to be asked for may not come, and the next request would be taken for it.
+        if is_last := not cycle.keep_alive or cycle.waiting_for_100_continue:
+            headers = [*headers, _CLOSE]
         cycle.response_started = cycle.response_complete = True
         lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
         self.transport.writelines((STATUS_LINE[status], lines, b"\r\n\r\n", body))
         cycle.message_event.set()
+        if is_last:
+            self._end()
         self.on_response_complete()
         return True
+
+    def _end(self) -> None:
+        """A close on an unread body is a reset: the client loses the refusal, and a proxy drops the replica."""
+        if self.cycle.more_body and not self.transport.is_closing():
+            self._discarding = True
+            self.transport.write_eof()
+        else:
+            self.transport.close()
 
     def _look(self) -> None:
         unsent = self.transport.get_write_buffer_size()

@@ -13,8 +13,9 @@ ANTHROPIC_VERSION = b"2023-06-01"
 
 _NOT_FORWARDED = PROVIDER_KEY_HEADERS | frozenset(
     b"host connection keep-alive te trailer transfer-encoding upgrade expect content-length content-encoding "
-    b"accept-encoding cookie proxy-authorization".split()
+    b"accept-encoding cookie proxy-authorization forwarded x-real-ip".split()
 )
+_OWN_PREFIXES = (b"x-tidegate-", b"x-forwarded-")  # what a proxy in front adds names the operator's hosts and users
 _ACCOUNT = frozenset((b"openai-organization", b"openai-project", b"x-goog-user-project"))
 _API_NEUTRAL = frozenset((b"user-agent", b"traceparent", b"tracestate"))
 _KEY_HEADERS = {
@@ -35,7 +36,7 @@ def headers_for(exchange: Exchange, target: Target, rewritten: bool) -> Headers:
         if provider.api == "anthropic":
             headers.append((b"anthropic-version", ANTHROPIC_VERSION))
     else:
-        headers = [each for each in inbound if each[0] not in _NOT_FORWARDED and not each[0].startswith(b"x-tidegate-")]
+        headers = [each for each in inbound if each[0] not in _NOT_FORWARDED and not each[0].startswith(_OWN_PREFIXES)]
     headers.append((b"accept-encoding", b"identity"))  # To say nothing is to accept every encoding.
     if not at_home:
         headers = [each for each in headers if each[0] not in _ACCOUNT]

@@ -23,6 +23,7 @@ from tests.support.waiting import eventually
 IMPATIENT = {"limits": {"client_timeout_seconds": 0.4, "keep_alive_seconds": 0.1}}
 CAPPED = {"budgets": {"key": {"max_usd_per_day": 5}}}
 POST = b"POST /v1/chat/completions HTTP/1.1\r\nhost: 127.0.0.1\r\n"
+FROM_A_PAGE = b"origin: https://example.com\r\n"
 OPENING = "The answer is a long one, and it goes on. " * 9
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it changes another process's limits")
@@ -118,11 +119,26 @@ def test_pipelined_requests_are_answered_in_order(provider, shared_gateway):
 
 
 def test_a_refusal_in_place_of_100_continue_ends_the_connection(shared_gateway):
-    head = POST + b"origin: https://example.com\r\nexpect: 100-continue\r\ncontent-length: 50\r\n\r\n"
+    head = POST + FROM_A_PAGE + b"expect: 100-continue\r\ncontent-length: 50\r\n\r\n"
     with connected(shared_gateway(), head) as client:
         client.settimeout(5)
         answer = until_closed(client)
     assert answer.startswith(b"HTTP/1.1 403") and b"connection: close" in answer
+
+
+@pytest.mark.parametrize("head", [POST + b"connection: close\r\n", POST.replace(b"1.1", b"1.0")], ids=["close", "1.0"])
+def test_an_early_refusal_reaches_a_client_that_sends_its_whole_body_first(shared_gateway, head):
+    body = b" " * 2**24
+    with connected(shared_gateway(), head + FROM_A_PAGE + b"content-length: %d\r\n\r\n" % len(body) + body) as client:
+        answer = until_closed(client)
+    assert answer.startswith(b"HTTP/1.1 403") and answer.count(b"connection: close") == 1
+
+
+def test_a_refused_client_that_goes_on_sending_is_let_go(gateway, monkeypatch):
+    monkeypatch.setattr(serve, "_IDLE_CONNECTION_SECONDS", 0.2)
+    head = POST + FROM_A_PAGE + b"connection: close\r\ncontent-length: 1000000\r\n\r\n"
+    with connected(gateway(IMPATIENT), head) as client, pytest.raises(ConnectionError):
+        eventually(lambda: client.sendall(b" "))
 
 
 def test_a_client_that_sent_its_body_slowly_is_still_watched(provider, shared_gateway):

@@ -49,6 +49,12 @@ def test_unknown_events_and_comments_pass(provider, shared_gateway, raw_agent):
     assert (step.text, step.raw) == ("One two.", provider.last.wait().sent)
 
 
+def test_what_a_proxy_says_of_the_caller_does_not_reach_the_provider(provider, shared_gateway, one_agent):
+    added = dict.fromkeys(("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP"), "10.1.2.3")
+    assert one_agent(shared_gateway(), headers=added).ask("Hi").status == 200
+    assert "10.1.2.3" not in provider.last.headers.values()
+
+
 def test_unknown_headers_pass_both_ways(provider, shared_gateway, raw_agent):
     provider.script(Reply("Hi", headers={"x-ratelimit-remaining-tokens": "77", "x-novel": "back"}))
 
