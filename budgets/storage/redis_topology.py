@@ -10,7 +10,7 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import AskError, ClusterDownError, MovedError, TryAgainError
 
 from budgets.patience import patient_timeout
-from budgets.storage.errors import StateUnavailable
+from budgets.storage.errors import FaultLog, StateUnavailable
 from budgets.storage.redis_channel import CONNECTION_ERRORS, Argument, Channel, Command, Script
 from budgets.storage.redis_url import Address, RedisUrl
 
@@ -99,6 +99,7 @@ class Cluster:
         self._mapping: asyncio.Task[None] | None = None
         self._mapped_at = 0.0
         self._problem = "the Redis cluster has no owner for a slot"
+        self._faults = FaultLog()
 
     async def send(self, key: Argument, command: Command, script: Script | None) -> Any:
         slot = key_slot(key if isinstance(key, bytes) else str(key).encode())
@@ -108,7 +109,7 @@ class Cluster:
         try:
             for attempt in range(_MAX_REDIRECTS):
                 if address is None:
-                    raise StateUnavailable(self._problem)
+                    raise self._faults.unavailable(self._problem)
                 channel = self._channel(address)
                 if asking:
                     channel.submit(("ASKING",)).add_done_callback(asyncio.Future.exception)
@@ -121,8 +122,8 @@ class Cluster:
                 except TryAgainError:
                     await asyncio.sleep(0.02 * (attempt + 1))
                 except ClusterDownError as error:
-                    raise StateUnavailable(f"the Redis cluster is down: {error}") from None
-            raise StateUnavailable("the Redis cluster is moving this key")
+                    raise self._faults.unavailable(f"the Redis cluster is down: {error}") from None
+            raise self._faults.unavailable(f"the Redis cluster is moving slot {slot}")
         except StateUnavailable:
             self._remap()
             raise

@@ -108,7 +108,7 @@ async def test_lost_access_is_an_outage(server, change):
                 await link.run(COUNT, ["n"], range(20))
 
 
-async def test_a_cluster_s_slot_is_followed_while_it_moves():
+async def test_a_cluster_s_slot_is_followed_while_it_moves(caplog):
     with cluster_redis() as cluster:
         async with aclosing(Link(f"{cluster.url}?timeout=20")) as link:
             assert await link.run(COUNT, ["n"]) == 1
@@ -119,6 +119,9 @@ async def test_a_cluster_s_slot_is_followed_while_it_moves():
             source.command("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
             source.command("MIGRATE", "127.0.0.1", target.port, "n", 0, 20000)
             assert await link.run(COUNT, ["n"]) == 2
+            with pytest.raises(StateUnavailable):  # one key has moved, and the other may not have
+                await link.run(COUNT, ["n", "{n}other"])
+            assert f"moving slot {slot}" in caplog.text
             for node in (target, source):
                 node.command("CLUSTER", "SETSLOT", slot, "NODE", target_id)
             assert await link.run(COUNT, ["n"]) == 3
