@@ -17,11 +17,12 @@ from gateway.journal.records import Snapshot, encode
 _SERVER, _CLIENT, _INTERNAL = Span.SPAN_KIND_SERVER, Span.SPAN_KIND_CLIENT, Span.SPAN_KIND_INTERNAL
 _PROVIDERS = {"gemini": "gcp.gemini"}
 _USAGE = {
-    "input_tokens": "gen_ai.usage.input_tokens",
-    "output_tokens": "gen_ai.usage.output_tokens",
-    "cache_read_tokens": "gen_ai.usage.cache_read.input_tokens",
-    "cache_write_tokens": "gen_ai.usage.cache_write.input_tokens",
-    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+    "gen_ai.usage.input_tokens": "input_tokens",
+    "gen_ai.usage.output_tokens": "output_tokens",
+    "gen_ai.usage.cache_read.input_tokens": "cache_read_tokens",
+    "gen_ai.usage.cache_write.input_tokens": "cache_write_tokens",
+    "gen_ai.usage.cache_creation.input_tokens": "cache_write_tokens",  # the only name that Phoenix prices
+    "gen_ai.usage.reasoning.output_tokens": "reasoning_tokens",
 }
 _OF_THE_REQUEST = {
     name: f"tidegate.{name}" for name in ("id", "key", "team", "policy", "run", "step", "agent", "flags")
@@ -81,6 +82,7 @@ def _describe_request(span: Span, step: Snapshot) -> None:
         ("http.request.method", step["method"]),
         ("http.response.status_code", step["status"]),
         ("tidegate.cost_usd", step["cost"] / NANO),
+        ("gen_ai.conversation.id", step["session"]),  # or a refusal, which makes no call, would be in no session
     ]
     _set(span, values + [(attribute, step[name]) for name, attribute in _OF_THE_REQUEST.items()])
     if has_failed(step):
@@ -115,7 +117,7 @@ def _describe_call(span: Span, step: Snapshot, attempt: Snapshot, start: float) 
         ("tidegate.cost_usd", attempt["cost"] / NANO),
     ]
     if usage := attempt["usage"]:
-        values += [(attribute, usage[name]) for name, attribute in _USAGE.items()]
+        values += [(attribute, usage[name]) for attribute, name in _USAGE.items()]
     _set(span, values)
     if failure := attempt["failure"]:
         _fail(span, str(attempt["status"]) if failure == "status" else failure)
@@ -134,7 +136,7 @@ def _add_content(span: Span, content: dict[str, Any], attempt: Snapshot, answere
 
 
 def _fail(span: Span, kind: str) -> None:
-    span.status.code = Status.STATUS_CODE_ERROR
+    span.status.code, span.status.message = Status.STATUS_CODE_ERROR, kind
     _set(span, [("error.type", kind)])
 
 

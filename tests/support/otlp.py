@@ -26,6 +26,7 @@ class Span:
     start: int
     end: int
     is_error: bool
+    status_message: str
     attributes: dict
     events: list  # (name, attributes)
     links: list  # (trace id, span id)
@@ -37,6 +38,8 @@ class Collector:
         self.spans = []
         self.payloads = []  # the bytes of each export, for searching
         self.headers = []
+        self.turns_down = None  # "busy" or "invalid": its answer to each export
+        self.turned_down = 0
         self._stops = []
 
     def env(self, protocol="http/protobuf"):
@@ -64,6 +67,11 @@ class Collector:
         children = [each for each in self.spans if (each.trace_id, each.parent_id) == (span.trace_id, span.span_id)]
         return [span, *(each for child in children for each in self._family(child))]
 
+    def _trouble(self):
+        trouble = self.turns_down
+        self.turned_down += bool(trouble)
+        return trouble
+
     def _receive(self, payload, headers):
         self.payloads.append(payload)
         self.headers.append({name.lower(): value for name, value in headers})
@@ -76,15 +84,16 @@ class Collector:
         return ExportTraceServiceResponse().SerializeToString()
 
     def _serve_http(self):
-        receive = self._receive
+        collector = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["content-length"]))
-                if self.path == "/v1/traces":
+                status = {"busy": 503, "invalid": 400, None: 200}[collector._trouble()]
+                if self.path == "/v1/traces" and status == 200:
                     zipped = self.headers["content-encoding"] == "gzip"
-                    receive(gzip.decompress(body) if zipped else body, self.headers.items())
-                self.send_response(200 if self.path == "/v1/traces" else 404)
+                    collector._receive(gzip.decompress(body) if zipped else body, self.headers.items())
+                self.send_response(status if self.path == "/v1/traces" else 404)
                 self.send_header("content-length", "0")
                 self.end_headers()
 
@@ -99,7 +108,12 @@ class Collector:
     def _serve_grpc(self):
         import grpc
 
-        export = grpc.unary_unary_rpc_method_handler(lambda body, call: self._receive(body, call.invocation_metadata()))
+        @grpc.unary_unary_rpc_method_handler
+        def export(body, call):
+            if trouble := self._trouble():
+                call.abort(grpc.StatusCode.UNAVAILABLE if trouble == "busy" else grpc.StatusCode.INVALID_ARGUMENT, "")
+            return self._receive(body, call.invocation_metadata())
+
         service = "opentelemetry.proto.collector.trace.v1.TraceService"
         server = grpc.server(ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler(service, {"Export": export})])
         port = server.add_insecure_port("127.0.0.1:0")
@@ -118,6 +132,7 @@ def _span(span, resource):
         start=span.start_time_unix_nano,
         end=span.end_time_unix_nano,
         is_error=span.status.code == span.status.STATUS_CODE_ERROR,
+        status_message=span.status.message,
         attributes=_attributes(span),
         events=[(event.name, _attributes(event)) for event in span.events],
         links=[(link.trace_id.hex(), link.span_id.hex()) for link in span.links],

@@ -8,6 +8,8 @@ from gateway.demo.provider import Call, Failure, Reply, Usage
 from tests.support.money import PRICED
 from tests.support.waiting import eventually, free_port
 
+CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
 
 @pytest.fixture
 def traced(gateway, otlp, monkeypatch):
@@ -47,6 +49,7 @@ def test_a_call_follows_the_genai_conventions(traced, otlp, provider, one_agent,
         "usage.output_tokens": 50,
         "usage.cache_read.input_tokens": 600,
         "usage.cache_write.input_tokens": 0,
+        "usage.cache_creation.input_tokens": 0,
         "usage.reasoning.output_tokens": 20,
     }
     guard = next(span for span in trace if span.name == "tidegate.cache_guard")
@@ -120,17 +123,49 @@ def test_odd_names_and_numbers_cost_no_span(traced, otlp, provider, one_agent):
     assert "injection" in [attributes["tidegate.finding.name"] for _, attributes in trace[0].events]
 
 
-def test_spans_for_a_collector_that_is_down_are_counted_as_dropped(traced, one_agent):
-    served = traced(OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{free_port()}", OTEL_EXPORTER_OTLP_TIMEOUT="0.1")
+def test_a_refusal_is_in_its_session_and_names_its_cause(traced, otlp, one_agent):
+    one_agent(traced(policy={"models": ["other"]}), headers={"x-tidegate-run": "job-7"}).ask("Hi")
 
-    assert one_agent(served).ask("Hi").status == 200
+    ((server, *_),) = otlp.traces()
+    assert (server.attributes["gen_ai.conversation.id"], server.status_message) == ("job-7", "not_permitted")
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_spans_wait_for_a_collector_that_is_down_but_not_for_one_that_refuses_them(traced, otlp, one_agent, protocol):
+    served, otlp.turns_down = traced(protocol, OTEL_EXPORTER_OTLP_TIMEOUT="0.7"), "busy"  # too short for a retry
+    one_agent(served).ask("Hi")
+    eventually(lambda: otlp.turned_down >= 3)
+    otlp.turns_down = None
+    assert len(otlp.traces()) == 1 and served.metric("tidegate_telemetry_dropped_total", sink="spans") == 0
+
+    otlp.turns_down = "invalid"
+    one_agent(served).ask("Hi again")
     eventually(lambda: served.metric("tidegate_telemetry_dropped_total", sink="spans") == 1)
 
 
-def test_a_failed_export_leaves_no_payload_behind(gateway, one_agent, monkeypatch):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{free_port()}")
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.1")
-    served = gateway()
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_spans_that_a_stopping_gateway_cannot_send_are_logged(gateway_process, one_agent, protocol):
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}", "OTEL_EXPORTER_OTLP_TIMEOUT": "0.1"}
+    served = gateway_process(env=env | {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol})
+    for number in range(3):
+        one_agent(served).ask(f"Question {number}")
+    served.stop()
+    (warning,) = [json.loads(line) for line in served.log.splitlines() if "not exported in time" in line]
+    assert warning["requests"] == 3
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "advice"),
+    [("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json", "http/protobuf"), (CAPTURE, "true", "SPAN_ONLY")],
+)
+def test_a_setting_that_has_no_effect_gets_a_warning(traced, caplog, variable, value, advice):
+    traced(**{variable: value})
+    assert advice in caplog.text
+
+
+def test_a_batch_is_given_up_in_the_end_and_leaves_no_payload_behind(traced, one_agent, monkeypatch):
+    monkeypatch.setattr("gateway.telemetry.exporter._GIVE_UP_SECONDS", 0.1)
+    served = traced(OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{free_port()}", OTEL_EXPORTER_OTLP_TIMEOUT="0.1")
     gc.collect()
     gc.disable()
     try:
