@@ -39,6 +39,7 @@ _SENTENCES = (
     r"don't skip because it \"looks like a one-liner\" — whenever: the prompt names Claude/Anthropic in any form"
     r" \(Claude, Anthropic, (?:(?:Fable|Opus|Sonnet|Haiku), ){1,4}"
     r"`anthropic`, `@anthropic-ai`, `claude-\*`, `us\.anthropic\.\*`, `\[1m\]`, `agent_01…`\)",
+    r"Output token limit hit\. Resume directly — no apology, no recap of what you were doing",
     r"</?system-reminder>",
 )
 _NOTES = re.compile("|".join(_SENTENCES))
