@@ -81,10 +81,6 @@ class Provider(Section):
         return frozenset({*self.dialects, "embeddings", *(["compaction"] if "responses" in self.dialects else [])})
 
     @cached_property
-    def host(self) -> str:
-        return urlsplit(self.base_url).hostname or ""
-
-    @cached_property
     def secrets(self) -> list[bytes]:
         """Its credentials, as they stand in text and in JSON."""
         named = [value for name, value in self.headers.items() if _CREDENTIAL_NAME.search(name)]
@@ -123,6 +119,8 @@ class Provider(Section):
         for option in ("dialects", "refuses", "azure"):
             if getattr(self, option) and self.api != "openai":
                 raise Problem("is only for `api: openai`", option)
+        if {"max_tokens", "max_completion_tokens"} <= set(self.refuses):
+            raise Problem("must leave one name for the output limit", "refuses")
         if self.api_version and not self.azure:
             raise Problem("needs `azure: true`", "api_version")
         for name, value in self.headers.items():

@@ -17,7 +17,7 @@ from gateway.dialects.view import RequestView
 Errors = list[tuple[Part, str]]
 
 NOT_RUN = "This call was not run, because another part of the same turn was refused. Make it again if you need it."
-_CHAT_REASONING = ("reasoning_content", "reasoning_details", "thinking_blocks")
+_CHAT_REASONING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 
 
 def echo(

@@ -15,6 +15,7 @@ from gateway.accounting.reservation import OBSERVED_LIMIT, RESERVATION, Reservat
 from gateway.accounting.service import CLOSING
 from gateway.accounting.sizes import PromptSize
 from gateway.accounting.wording import refusal_of, run_stop
+from gateway.dialects.translation.chat_quirks import rename_output_limit
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal, Skipped
@@ -32,6 +33,8 @@ class Reserve(Stage):
 
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
         price = self._price(exchange, attempt)
+        if "max_completion_tokens" in attempt.request.body and not exchange.observing:
+            _make_the_limit_count(attempt)
         if allowed := exchange.policy.budgets.request.max_output_tokens:
             _limit_output(exchange, attempt, allowed)
         if CLOSING in exchange.scratch and attempt.reason != "side":
@@ -118,6 +121,12 @@ def _limit_input(exchange: Exchange, prompt: PromptSize, allowed: int) -> None:
             "(`budgets.request.max_input_tokens`). Nothing was spent on it. Shorten it or summarise the history."
         )
         exchange.refuse(Refusal("token_budget", message))
+
+
+def _make_the_limit_count(attempt: Attempt) -> None:
+    """The hold rests on the output limit, and Ollama ignores one under its newer name."""
+    if attempt.dialect.name == "chat" and "max_completion_tokens" in attempt.target.refused:
+        rename_output_limit(attempt.request, "max_completion_tokens", "max_tokens")
 
 
 def _limit_output(exchange: Exchange, attempt: Attempt, allowed: int) -> None:

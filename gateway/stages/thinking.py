@@ -1,11 +1,11 @@
+from gateway.dialects.translation.chat_quirks import rename_output_limit
 from gateway.dialects.translation.thinking import ABOVE_HIGH, THINKING_FIELDS
-from gateway.dialects.view import RequestView, ShapeError
+from gateway.dialects.view import ShapeError
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.stages.translate import report_dropped
-from gateway.upstream.target import Target
 from policies.thinking.plan import already_says, settle, with_own_effort
 from policies.thinking.table import Family, Level
 
@@ -23,8 +23,12 @@ class Thinking(Stage):
         untouched = attempt.translator is None and attempt.target.model == exchange.request.model
         if (level is None and untouched) or attempt.dialect.name not in THINKING_FIELDS:
             return
-        if attempt.dialect.name == "chat":
-            _rename_output_limit(attempt.request, attempt.target)
+        if (
+            attempt.dialect.name == "chat"
+            and "max_tokens" in attempt.request.body
+            and "max_tokens" in attempt.target.refused
+        ):
+            rename_output_limit(attempt.request, "max_tokens", "max_completion_tokens")
         try:
             self._set(exchange, attempt, level)
         except ShapeError as error:
@@ -74,10 +78,3 @@ class Thinking(Stage):
 
 def _clients_effort(exchange: Exchange) -> object:
     return THINKING_FIELDS[exchange.dialect.name].stated(exchange.request).effort
-
-
-def _rename_output_limit(request: RequestView, target: Target) -> None:
-    if "max_tokens" in request.body and "max_tokens" in target.refused:
-        if limit := request.max_output_tokens:
-            request.set(("max_completion_tokens",), limit)
-        request.delete(("max_tokens",))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gateway.config.providers import Provider
-from gateway.config.refusals import Refusable, known_refusals
+from gateway.config.refusals import Refusable, refusals
 from gateway.config.root import Config
 from gateway.dialects.dialect import Dialect
 from gateway.pipeline.refusal import Refusal
@@ -22,7 +22,7 @@ class Target(NamedTuple):
     def refused(self) -> tuple[Refusable, ...]:
         if (provider := self.provider).api != "openai":  # DeepSeek's host serves Messages too
             return ()
-        return (*provider.refuses, *known_refusals(provider.host, provider.azure, self.model))
+        return refusals(tuple(provider.refuses), provider.base_url, provider.azure, self.model)
 
     def is_chat_detour(self, config: Config, dialect: Dialect, model: str) -> bool:
         """Whether a client's Chat request for `model` was written for another server than this."""
@@ -39,8 +39,8 @@ def first_target(config: Config, dialect: Dialect, model: str = "") -> Target:
     """Where an unrouted request or a side call goes."""
     name = config.default_providers.get(dialect.name)
     if name is None:
+        other_way = ", or a route to one that does not" if model else ": only calls of a model are translated"
         raise Refusal(
-            "unsupported_route",
-            f"No provider speaks the {dialect.api} API. Add one under `providers`, or a route to one that does not.",
+            "unsupported_route", f"No provider speaks the {dialect.api} API. Add one under `providers`{other_way}."
         )
     return Target(name, config.providers[name], model)

@@ -151,3 +151,9 @@ llama.cpp:
   low: {template: *template-on}
   medium: {template: *template-on}
   high: {template: *template-on}
+ollama:
+  default: medium
+  "off": {effort: none}
+  low: {effort: low}
+  medium: {effort: medium}
+  high: {effort: high}

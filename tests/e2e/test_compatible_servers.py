@@ -14,7 +14,7 @@ from tests.support.routing import deployment
 
 PRICES = {"prices": {"*": {"input": 1, "output": 4, "cache_read": 0.1, "cache_write": 2}}}
 COUNTED = {"prompt_tokens": 100, "completion_tokens": 10}
-MISTRALS = {"late_system", "reasoning_content", "stream_options", "user"}
+MISTRALS = {"late_system", "max_completion_tokens", "reasoning_content", "stream_options", "user"}
 USAGES = {
     "openai": ({"total_tokens": 110, "completion_tokens_details": {"reasoning_tokens": 8}}, 10),
     "xai": ({"total_tokens": 610, "completion_tokens_details": {"reasoning_tokens": 500}}, 510),
@@ -162,6 +162,8 @@ def test_the_gateways_own_call_names_its_limit_as_the_provider_needs(provider, b
         ({"api": "anthropic", "base_url": "https://api.deepseek.com/anthropic"}, "m", set()),
         ({"azure": True}, "Pixtral-Large", MISTRALS),
         ({"refuses": ["max_tokens"]}, "mistral-large", {"max_tokens"}),
+        ({"base_url": "http://127.0.0.1:11434/v1"}, "gpt-4o", {"max_completion_tokens", "old_reasoning_name"}),
+        ({"refuses": ["max_completion_tokens"]}, "gpt-4o", {"max_completion_tokens"}),
     ],
 )
 def test_a_known_host_needs_no_such_setting(options, model, refused):

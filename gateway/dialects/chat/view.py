@@ -1,6 +1,7 @@
 from typing import Any
 
 from gateway.dialects.blocks import plain_field, read_blocks, without_markers
+from gateway.dialects.chat_roles import role_of
 from gateway.dialects.document import Path, dig
 from gateway.dialects.prompt import Prompt
 from gateway.dialects.segments import (
@@ -90,7 +91,7 @@ class ChatView(RequestView):
 
 
 def _role(message: dict[str, Any]) -> Role:
-    return _ROLES.get(message["role"], "user")
+    return _ROLES.get(message["role"]) or _ROLES.get(role_of(message), "user")
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Container
 from itertools import takewhile
 from typing import Any
 
+from gateway.dialects.chat_roles import role_of
 from gateway.dialects.segments import objects
 from gateway.dialects.translation.carrying import Carried, text_part
 from gateway.dialects.view import RequestView
@@ -27,13 +28,15 @@ def avoid_refused(carried: Carried, refused: Container[str]) -> None:
         body["messages"] = _without_late_system(carried)
     if "missing_reasoning" in refused:
         body["messages"] = list(map(with_reasoning, body["messages"]))
+    if "old_reasoning_name" in refused:
+        body["messages"] = list(map(_with_reasoning_renamed, body["messages"]))
     if "unsigned_calls" in refused:
         body["messages"] = list(map(_signed, body["messages"]))
 
 
 def fit_untranslated(request: RequestView, refused: Container[str]) -> set[str]:
     """Returns the names of what was dropped."""
-    fitted = Carried(dict(request.body))
+    fitted = Carried(request.body | {"messages": list(map(_with_plain_role, request.body["messages"]))})
     avoid_refused(fitted, refused)
     for name in request.body.keys() - fitted.body.keys():
         request.delete((name,))
@@ -46,6 +49,26 @@ def with_reasoning(message: Message) -> Message:
     if message["role"] != "assistant" or message.get("reasoning_content"):
         return message
     return message | {"reasoning_content": " "}  # DeepSeek may refuse "" too
+
+
+def rename_output_limit(request: RequestView, refused_name: str, name: str) -> None:
+    if limit := request.max_output_tokens:
+        request.set((name,), limit)
+    request.delete((refused_name,))
+
+
+def _with_plain_role(message: Message) -> Message:
+    return message if (role := role_of(message)) == message["role"] else message | {"role": role}
+
+
+def _with_reasoning_renamed(message: Message) -> Message:
+    if "reasoning_content" not in message or message.get("reasoning"):
+        return message
+    return _without(message, "reasoning_content") | {"reasoning": message["reasoning_content"]}
+
+
+def _without(message: Message, name: str) -> Message:
+    return {key: value for key, value in message.items() if key != name}
 
 
 def _signed(message: Message) -> Message:
@@ -62,7 +85,7 @@ def _without_reasoning(carried: Carried) -> list[Message]:
         if reasoning := message.get("reasoning_content"):
             carried.drop("reasoning_content")
         if "reasoning_content" in message:
-            message = {key: value for key, value in message.items() if key != "reasoning_content"}
+            message = _without(message, "reasoning_content")
         if not reasoning or message.get("content") or message.get("tool_calls"):  # an empty turn is refused too
             kept.append(message)
     return kept

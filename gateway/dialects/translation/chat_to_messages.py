@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from typing import Any
 
 from gateway.dialects import exact_json
+from gateway.dialects.chat_roles import role_of
 from gateway.dialects.document import dig
 from gateway.dialects.segments import objects, string
 from gateway.dialects.translation.carrying import (
@@ -116,7 +117,7 @@ def _history(history: list[dict[str, Any]], carried: Carried) -> tuple[Blocks, B
     messages: Blocks = []
     previous, ids = "", _CallIds()
     for message in history:
-        role = message["role"]
+        role = role_of(message)
         if role not in ("system", "developer", "user", "assistant", "tool") or message.get("function_call"):
             raise Untranslatable(f"messages.{'function_call' if role == 'assistant' else role}")
         blocks = _assistant(message, carried, ids) if role == "assistant" else _blocks(message.get("content"), carried)
