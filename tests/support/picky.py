@@ -80,7 +80,8 @@ def _other(body, model):
     """DeepSeek, and self-hosted servers."""
     kind, effort = body.get("thinking", {}).get("type"), body.get("reasoning_effort")
     switch = body.get("chat_template_kwargs", {}).get("enable_thinking")
-    faults = {"effort": effort not in (None, "low", "high", "max"), "type": kind not in (None, "enabled", "disabled")}
+    efforts = ("none", *_USUAL) if model == "ollama" else ("low", "high", "max")
+    faults = {"effort": effort not in (None, *efforts), "type": kind not in (None, "enabled", "disabled")}
     return faults, [
         "template" if switch is not None else kind or "default",
         switch,

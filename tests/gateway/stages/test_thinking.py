@@ -30,9 +30,10 @@ EXPECTED = {
     "deepseek-chat": ["disabled", "enabled low", "enabled high", "enabled max"],
     "vllm": ["template False", "template True 2048", "template True 8192", "template True 24576"],
     "llama.cpp": ["template False", *["template True"] * 3],
+    "ollama": ["default none", "default low", "default medium", "default high"],
 }
 SPEECH = "gemini-2.5-flash-preview-tts"
-SERVERS = ("vllm", "llama.cpp")
+SERVERS = ("vllm", "llama.cpp", "ollama")
 HARD = "Prove that this lock-free queue is linearizable, analyze its complexity, and design tests for each race."
 # What clashes with thinking somewhere, and a setting of the client's own that most models would refuse.
 CLASHING = {
