@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 Outcome = Literal["sent", "down", "refused"]
 
-_DOWN_STATUSES = (429, 502, 503, 504)
+_DOWN_STATUSES = (429, 502, 503)
+"""Not 504, nor a timeout in reading: a slow collector has the batch, and would store it again with each try."""
 
 
 class Collector(NamedTuple):
@@ -34,6 +35,7 @@ def open_collector() -> Collector:
 
 
 def _over_http() -> Collector:
+    import requests
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
     exporter: Any = OTLPSpanExporter()
@@ -42,7 +44,7 @@ def _over_http() -> Collector:
         result = exporter._client.export(message.SerializeToString())
         if result.success:
             return "sent"
-        is_down = result.status_code in _DOWN_STATUSES or exporter._client._transport.is_connection_error(result.error)
+        is_down = result.status_code in _DOWN_STATUSES or isinstance(result.error, requests.ConnectionError)
         return "down" if is_down else "refused"
 
     return Collector(send, exporter.shutdown)

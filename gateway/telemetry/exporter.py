@@ -101,10 +101,12 @@ class Exporter:
     def _deliver(self, message: ExportTraceServiceRequest) -> Outcome:
         """Waits out a restart of the collector, which outlasts the SDK's own retries."""
         give_up_at = monotonic() + _GIVE_UP_SECONDS
+        is_last_try = self._closing.is_set()
         while (outcome := self._collector.send(message)) != "sent":
             gc.collect(1)  # The failure's traceback holds the payload in a cycle, and collections are rare.
-            if outcome == "refused" or monotonic() > give_up_at or self._closing.wait(self._delay):
+            if outcome == "refused" or is_last_try or monotonic() > give_up_at:
                 break
+            is_last_try = self._closing.wait(self._delay)
         return outcome
 
     def _message(self, batch: list[Snapshot]) -> ExportTraceServiceRequest:

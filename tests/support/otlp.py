@@ -38,7 +38,7 @@ class Collector:
         self.spans = []
         self.payloads = []  # the bytes of each export, for searching
         self.headers = []
-        self.turns_down = None  # "busy" or "invalid": its answer to each export
+        self.turns_down = None  # "busy", "invalid" or, over HTTP, "slow": its answer to each export
         self.turned_down = 0
         self._stops = []
 
@@ -89,7 +89,10 @@ class Collector:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["content-length"]))
-                status = {"busy": 503, "invalid": 400, None: 200}[collector._trouble()]
+                if (trouble := collector._trouble()) == "slow":
+                    self.rfile.read()  # until the exporter gives up
+                    return
+                status = {"busy": 503, "invalid": 400, None: 200}[trouble]
                 if self.path == "/v1/traces" and status == 200:
                     zipped = self.headers["content-encoding"] == "gzip"
                     collector._receive(gzip.decompress(body) if zipped else body, self.headers.items())

@@ -143,6 +143,24 @@ def test_spans_wait_for_a_collector_that_is_down_but_not_for_one_that_refuses_th
     eventually(lambda: served.metric("tidegate_telemetry_dropped_total", sink="spans") == 1)
 
 
+def test_a_slow_collector_gets_no_batch_twice(traced, otlp, one_agent):
+    served, otlp.turns_down = traced(OTEL_EXPORTER_OTLP_TIMEOUT="0.2"), "slow"
+    one_agent(served).ask("Hi")
+    eventually(lambda: served.metric("tidegate_telemetry_dropped_total", sink="spans") == 1)
+    assert otlp.turned_down <= 2  # the SDK's own second try, if its clock leaves a moment for one
+
+
+def test_a_stopping_gateway_finds_that_the_collector_is_back(traced, otlp, one_agent):
+    one_each = {"OTEL_BSP_SCHEDULE_DELAY": "600000", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1"}
+    served, otlp.turns_down = traced(OTEL_EXPORTER_OTLP_TIMEOUT="0.7", **one_each), "busy"
+    for number in range(3):
+        one_agent(served).ask(f"Question {number}")
+    eventually(lambda: otlp.turned_down)
+    otlp.turns_down = None
+    served.stop()
+    assert len(otlp.traces(3)) == 3
+
+
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 def test_spans_that_a_stopping_gateway_cannot_send_are_logged(gateway_process, one_agent, protocol):
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}", "OTEL_EXPORTER_OTLP_TIMEOUT": "0.1"}
