@@ -56,11 +56,10 @@ class Channel:
     fail at once, and a probe in the background closes it, so that only the first callers wait for a frozen server.
     """
 
-    def __init__(self, name: str, locate: Callable[[], Awaitable[Connection]], timeout: float, patience: float) -> None:
+    def __init__(self, name: str, locate: Callable[[], Awaitable[Connection]], timeout: float) -> None:
         self._name = name
         self._locate = locate
         self._timeout = timeout
-        self._connect_timeout = patience
         self._connection: Connection | None = None
         self._loaded: set[str] = set()
         self._queue: list[_Call] = []
@@ -112,8 +111,8 @@ class Channel:
             except RedisError:
                 pass  # closed while idle; nothing was sent, so a new connection is safe
             await self._disconnect()
-        async with patient_timeout(self._connect_timeout):
-            self._connection = connection = await self._locate()
+        self._connection = connection = await self._locate()  # which times each sentinel by itself
+        async with patient_timeout(self._timeout):
             await connection.connect()  # type: ignore[no-untyped-call]
         self._loaded.clear()
         return connection

@@ -49,15 +49,14 @@ def direct_channel(url: RedisUrl, address: Address) -> Channel:
     async def locate() -> Connection:
         return _connection(url, address)
 
-    return Channel(f"Redis at {address[0]}:{address[1]}", locate, url.timeout, patience=url.timeout)
+    return Channel(f"Redis at {address[0]}:{address[1]}", locate, url.timeout)
 
 
 class SentinelChannel(Channel):
     """Keeps asking for the master: after a planned failover the old one takes writes for a while, and loses them."""
 
     def __init__(self, url: RedisUrl, master_name: str) -> None:
-        patience = url.timeout * (len(url.addresses) + 1)
-        super().__init__(f"the Redis master {master_name}", self._locate_master, url.timeout, patience)
+        super().__init__(f"the Redis master {master_name}", self._locate_master, url.timeout)
         self._url, self._master_name, self._sentinels = url, master_name, list(url.addresses)
         self._master: Address | None = None
         self._watcher: asyncio.Task[None] | None = None

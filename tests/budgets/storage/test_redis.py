@@ -88,6 +88,16 @@ async def test_sentinel_leads_to_the_new_master():
             assert await link.once_back("INCR", "n") == 2
 
 
+async def test_a_frozen_sentinel_is_passed_over_while_the_loop_is_busy(server):
+    with sentinel_redis() as fleet:
+        server.freeze()
+        url = f"redis+sentinel://127.0.0.1:{server.port},127.0.0.1:{fleet.sentinel.port}/main?timeout=0.1"
+        with backlog(asyncio.get_running_loop(), 0.02):
+            async with aclosing(Link(url)) as link:
+                assert await link.run(COUNT, ["n"]) == 1
+        server.thaw()
+
+
 async def test_a_planned_failover_is_followed_before_the_old_master_knows_of_it():
     with sentinel_redis() as fleet:
         async with aclosing(Link(f"{fleet.url}?timeout=20")) as link:
