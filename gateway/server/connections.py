@@ -11,6 +11,7 @@ from gateway.pipeline.client import RESPOND, Headers
 
 MAX_HEAD_SIZE = 2**17
 _LOOKS = 4  # in one timeout
+_LINGER_SECONDS = 5  # a drain waits for it too
 _CLOSE = b"connection", b"close"
 
 
@@ -36,7 +37,7 @@ class BoundedConnection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        if self._discarding:  # until the client closes, or `_look` finds the connection idle
+        if self._discarding:
             return
         self._head_size += len(data)
         self._idle_since = None
@@ -91,6 +92,7 @@ class BoundedConnection(HttpToolsProtocol):
         if self.cycle.more_body and not self.transport.is_closing():
             self._discarding = True
             self.transport.write_eof()
+            self.loop.call_later(_LINGER_SECONDS, self.transport.close)
         else:
             self.transport.close()
 

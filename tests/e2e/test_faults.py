@@ -134,10 +134,10 @@ def test_an_early_refusal_reaches_a_client_that_sends_its_whole_body_first(share
     assert answer.startswith(b"HTTP/1.1 403") and answer.count(b"connection: close") == 1
 
 
-def test_a_refused_client_that_goes_on_sending_is_let_go(gateway, monkeypatch):
-    monkeypatch.setattr(serve, "_IDLE_CONNECTION_SECONDS", 0.2)
+def test_a_refused_client_that_goes_on_sending_is_let_go(shared_gateway, monkeypatch):
+    monkeypatch.setattr("gateway.server.connections._LINGER_SECONDS", 0.2)
     head = POST + FROM_A_PAGE + b"connection: close\r\ncontent-length: 1000000\r\n\r\n"
-    with connected(gateway(IMPATIENT), head) as client, pytest.raises(ConnectionError):
+    with connected(shared_gateway(), head) as client, pytest.raises(ConnectionError):
         eventually(lambda: client.sendall(b" "))
 
 
