@@ -36,6 +36,7 @@ def calling(call_id, name="look"):
     [
         ({"max_completion_tokens": 20}, {}, {"max_tokens": 20}),
         ({"max_completion_tokens": 20, "max_tokens": 900}, {}, {"max_tokens": 20}),
+        ({"max_completion_tokens": 900, "max_tokens": 20}, {}, {"max_tokens": 20}),
         ({"max_completion_tokens": 900}, {"budgets": {"request": {"max_output_tokens": 16}}}, {"max_tokens": 16}),
         ({"max_completion_tokens": None}, {"budgets": {"request": {"max_output_tokens": 16}}}, {"max_tokens": 16}),
         ({"max_completion_tokens": 20}, {"mode": "observe"}, {"max_completion_tokens": 20}),

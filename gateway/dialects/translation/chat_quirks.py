@@ -10,7 +10,7 @@ from typing import Any
 from gateway.dialects.chat_roles import role_of
 from gateway.dialects.segments import objects
 from gateway.dialects.translation.carrying import Carried, text_part
-from gateway.dialects.view import RequestView
+from gateway.dialects.view import RequestView, whole_number
 
 Message = dict[str, Any]
 
@@ -52,8 +52,8 @@ def with_reasoning(message: Message) -> Message:
 
 
 def rename_output_limit(request: RequestView, refused_name: str, name: str) -> None:
-    if limit := request.max_output_tokens:
-        request.set((name,), limit)
+    if limits := [limit for each in (refused_name, name) if (limit := whole_number(request.get(each)))]:
+        request.set((name,), min(limits))
     request.delete((refused_name,))
 
 
