@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 Outcome = Literal["sent", "down", "refused"]
 
 _DOWN_STATUSES = (429, 502, 503)
-"""Not 504, nor a timeout in reading: a slow collector has the batch, and would store it again with each try."""
+"""Not 504, nor a timeout in reading: a slow collector may have the batch, and would store a copy with each try."""
 
 
 class Collector(NamedTuple):
@@ -39,9 +39,12 @@ def _over_http() -> Collector:
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
     exporter: Any = OTLPSpanExporter()
+    client, submit = exporter._client, exporter._client._submit
+    # A retry would get only the time that is left, and a collector that is slow to say "down" would seem to hang.
+    client._submit = lambda data, _: submit(data, client._timeout)
 
     def send(message: ExportTraceServiceRequest) -> Outcome:
-        result = exporter._client.export(message.SerializeToString())
+        result = client.export(message.SerializeToString())
         if result.success:
             return "sent"
         is_down = result.status_code in _DOWN_STATUSES or isinstance(result.error, requests.ConnectionError)

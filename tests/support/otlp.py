@@ -2,6 +2,7 @@
 
 import gzip
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -38,7 +39,7 @@ class Collector:
         self.spans = []
         self.payloads = []  # the bytes of each export, for searching
         self.headers = []
-        self.turns_down = None  # "busy", "invalid" or, over HTTP, "slow": its answer to each export
+        self.turns_down = None  # "busy", "invalid" or, over HTTP, "slow" or "slow and busy": its answer to exports
         self.turned_down = 0
         self._stops = []
 
@@ -92,12 +93,16 @@ class Collector:
                 if (trouble := collector._trouble()) == "slow":
                     self.rfile.read()  # until the exporter gives up
                     return
-                status = {"busy": 503, "invalid": 400, None: 200}[trouble]
+                if trouble == "slow and busy":
+                    time.sleep(0.8)
+                status = {"busy": 503, "slow and busy": 503, "invalid": 400, None: 200}[trouble]
                 if self.path == "/v1/traces" and status == 200:
                     zipped = self.headers["content-encoding"] == "gzip"
                     collector._receive(gzip.decompress(body) if zipped else body, self.headers.items())
                 self.send_response(status if self.path == "/v1/traces" else 404)
                 self.send_header("content-length", "0")
+                if trouble == "slow and busy":
+                    self.send_header("retry-after", "0")
                 self.end_headers()
 
             def log_message(self, *_):

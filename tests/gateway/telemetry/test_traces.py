@@ -150,6 +150,14 @@ def test_a_slow_collector_gets_no_batch_twice(traced, otlp, one_agent):
     assert otlp.turned_down <= 2  # the SDK's own second try, if its clock leaves a moment for one
 
 
+def test_spans_wait_for_a_collector_that_is_slow_to_say_that_it_is_down(traced, otlp, one_agent):
+    served, otlp.turns_down = traced(OTEL_EXPORTER_OTLP_TIMEOUT="1.5"), "slow and busy"
+    one_agent(served).ask("Hi")
+    eventually(lambda: otlp.turned_down >= 4)
+    otlp.turns_down = None
+    assert len(otlp.traces()) == 1
+
+
 def test_a_stopping_gateway_finds_that_the_collector_is_back(traced, otlp, one_agent):
     one_each = {"OTEL_BSP_SCHEDULE_DELAY": "600000", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1"}
     served, otlp.turns_down = traced(OTEL_EXPORTER_OTLP_TIMEOUT="0.7", **one_each), "busy"
