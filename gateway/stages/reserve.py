@@ -16,6 +16,7 @@ from gateway.accounting.service import CLOSING
 from gateway.accounting.sizes import PromptSize
 from gateway.accounting.wording import refusal_of, run_stop
 from gateway.dialects.translation.chat_quirks import rename_output_limit
+from gateway.dialects.view import whole_number
 from gateway.pipeline.attempt import Attempt
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal, Skipped
@@ -33,7 +34,10 @@ class Reserve(Stage):
 
     async def on_attempt(self, exchange: Exchange, attempt: Attempt) -> None:
         price = self._price(exchange, attempt)
-        if "max_completion_tokens" in attempt.request.body and not exchange.observing:
+        if "max_completion_tokens" in attempt.request.body and (
+            not exchange.observing
+            or attempt.target.is_chat_detour(self.config, exchange.dialect, exchange.request.model)
+        ):
             _make_the_limit_count(attempt)
         if allowed := exchange.policy.budgets.request.max_output_tokens:
             _limit_output(exchange, attempt, allowed)
@@ -124,9 +128,14 @@ def _limit_input(exchange: Exchange, prompt: PromptSize, allowed: int) -> None:
 
 
 def _make_the_limit_count(attempt: Attempt) -> None:
-    """The hold rests on the output limit, and Ollama ignores one under its newer name."""
-    if attempt.dialect.name == "chat" and "max_completion_tokens" in attempt.target.refused:
-        rename_output_limit(attempt.request, "max_completion_tokens", "max_tokens")
+    """The hold rests on the output limit, and some servers ignore one under its newer name."""
+    if attempt.dialect.name != "chat":
+        return
+    request = attempt.request
+    if "max_completion_tokens" in attempt.target.refused:
+        rename_output_limit(request, "max_completion_tokens", "max_tokens")
+    elif (limit := request.max_output_tokens) and (whole_number(request.get("max_tokens")) or 0) > limit:
+        request.set(("max_tokens",), limit)
 
 
 def _limit_output(exchange: Exchange, attempt: Attempt, allowed: int) -> None:

@@ -12,6 +12,7 @@ from tests.support.routing import deployment
 
 OLLAMA = {"dialects": ["chat"], "refuses": ["max_completion_tokens", "old_reasoning_name"], "thinking": "ollama"}
 ROUTED = {"routes": [{"to": ["local/m"]}]}
+ALIASED = {"routes": [{"model": "m", "to": ["local/qwen3"]}]}
 LOOK = {"type": "function", "function": {"name": "look", "strict": True, "parameters": {"type": "object"}}}
 GO = {"role": "user", "content": "Go"}
 
@@ -40,11 +41,18 @@ def calling(call_id, name="look"):
         ({"max_completion_tokens": 900}, {"budgets": {"request": {"max_output_tokens": 16}}}, {"max_tokens": 16}),
         ({"max_completion_tokens": None}, {"budgets": {"request": {"max_output_tokens": 16}}}, {"max_tokens": 16}),
         ({"max_completion_tokens": 20}, {"mode": "observe"}, {"max_completion_tokens": 20}),
+        ({"max_completion_tokens": 20}, {"mode": "observe", **ALIASED}, {"max_tokens": 20}),
     ],
 )
 def test_the_output_limit_has_the_name_that_it_reads(provider, ollama, asked, policy, sent):
     ollama(**policy).post("/v1/chat/completions", json={"model": "m", "messages": [GO], **asked})
     assert {name: value for name, value in provider.last.json.items() if name.startswith("max_")} == sent
+
+
+def test_a_server_that_is_not_known_as_ollama_gets_no_larger_limit_under_the_old_name(provider, shared_gateway):
+    asked = {"model": "m", "messages": [GO], "max_completion_tokens": 20, "max_tokens": 900}
+    shared_gateway().post("/v1/chat/completions", json=asked)
+    assert provider.last.json == asked | {"max_tokens": 20}
 
 
 def test_a_provider_cannot_refuse_both_names():
