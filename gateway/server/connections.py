@@ -11,7 +11,7 @@ from gateway.pipeline.client import RESPOND, Headers
 
 MAX_HEAD_SIZE = 2**17
 _LOOKS = 4  # in one timeout
-_LINGER_SECONDS = 5  # a drain waits for it too
+_LINGER_SECONDS = 5  # short, since a refusal during a drain holds the drain up
 _CLOSE = b"connection", b"close"
 
 
