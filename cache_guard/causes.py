@@ -67,7 +67,7 @@ class Diagnosis(NamedTuple):
 
     def __str__(self) -> str:
         if self.mutation is None:
-            return self.status.value
+            return str(self.status)
         return f"{self.status}; cause={self.mutation.cause}; at={self.mutation.at}"
 
 

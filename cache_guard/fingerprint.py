@@ -20,6 +20,7 @@ MAX_ORDER = 16_384
 _SHORT_SECTION = 8
 _KEPT_SECTIONS = 256
 _spelling_of, _template_of = attrgetter("spelling"), attrgetter("template")
+_record_of, _size_of, _order_of = attrgetter("record"), attrgetter("size"), attrgetter("order")
 
 
 class Trace(NamedTuple):
@@ -55,11 +56,12 @@ class Section:
 
     @classmethod
     def of(cls, pieces: Sequence[Piece], traits: list[Traits], order_list: list[str]) -> Self:
-        records, orders = "".join([each.record for each in traits]), " ".join([*order_list, ""])
-        return cls(pieces, traits, order_list, records, orders, sum([each.size for each in traits]))
+        records, orders = "".join(map(_record_of, traits)), " ".join([*order_list, ""])
+        return cls(pieces, traits, order_list, records, orders, sum(map(_size_of, traits)))
 
     def trace(self) -> Trace:
-        length = len(self.traits)
+        if not (length := len(self.traits)):
+            return _NO_TRACE
         overflow = self.records[-RECORD:] + xxh3_64_hexdigest(self.records.encode()) if length > MAX_RECORDS else ""
         return Trace(self.records[: MAX_RECORDS * RECORD], self.orders[:MAX_ORDER], length, overflow)
 
@@ -80,7 +82,7 @@ class Section:
         return sum([each.size for each in self.traits[:index]])
 
 
-_EMPTY = Section.of((), [], [])
+_EMPTY, _NO_TRACE = Section.of((), [], []), Trace()
 
 
 class Sections:
@@ -109,7 +111,7 @@ class Sections:
 
     def _read_all(self, pieces: Sequence[Piece]) -> Section:
         traits = self._reader.read(pieces)
-        return Section.of(pieces, traits, [each.order for each in traits])
+        return Section.of(pieces, traits, list(map(_order_of, traits)))
 
 
 class Fingerprint(NamedTuple):
@@ -146,8 +148,10 @@ class Reading:
 
     @classmethod
     def of(cls, prompt: Prompt, sections: Sections) -> Self:
-        model = prompt.model[:200]
-        return cls(model, *map(sections.read, (prompt.tools, prompt.system, prompt.messages, prompt.settings)))
+        read = sections.read
+        return cls(
+            prompt.model[:200], read(prompt.tools), read(prompt.system), read(prompt.messages), read(prompt.settings)
+        )
 
     @property
     def head_size(self) -> int:

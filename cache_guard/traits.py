@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
@@ -35,7 +36,8 @@ class Anatomy(NamedTuple):
     """A signature covers the ordered places, so they are never rearranged."""
 
 
-class Traits(NamedTuple):
+@dataclass(slots=True)
+class Traits:
     record: str
     template: str
     """A digest of the piece with its volatile values masked."""
@@ -77,7 +79,8 @@ def _examine(value: Any, anatomy: Anatomy) -> Traits:
     text, size = content_of(value)
     exact = timeless = template = xxh3_64_hexdigest(text)
     if anatomy.authored and (found := find_volatile(text)):
-        timeless = xxh3_64_hexdigest(mask(text, [place for place in found if place.is_timestamp]))
+        if timestamps := [place for place in found if place.is_timestamp]:
+            timeless = xxh3_64_hexdigest(mask(text, timestamps))
         template = xxh3_64_hexdigest(mask(text, found))
     return Traits(exact[:8] + timeless[:4] + template[:4], template, size, *anatomy, order)
 

@@ -1,8 +1,8 @@
 """Finds values that differ from call to call: timestamps and random ids."""
 
 import re
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 import re2
 
@@ -42,7 +42,8 @@ _DIGITS = b"0123456789"
 _CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
 
 
-class Volatile(NamedTuple):
+@dataclass(slots=True)
+class Volatile:
     start: int
     end: int
     is_timestamp: bool

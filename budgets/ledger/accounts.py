@@ -14,8 +14,8 @@ Money is in nano-dollars and times are Unix milliseconds. A missing field is zer
 """
 
 import time
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 from urllib.parse import unquote
 
 Account = dict[str, int]
@@ -27,7 +27,8 @@ SPENDER_LIFETIME = 62 * DAY
 STOP_REASONS = ("", "admin", "iterations", "tokens", "usd", "seconds", "count", "loop")
 
 
-class Moment(NamedTuple):
+@dataclass(slots=True)
+class Moment:
     ms: int
     day: int
     month: int

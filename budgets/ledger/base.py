@@ -92,7 +92,9 @@ class Ledger:
             "started": now,
             "lifetime": int(claim.hold_seconds * 1000),
             "step": int(claim.step),
-            "counts": {name: increase for name, (increase, _) in claim.counts.items()} if claim.step else {},
+            "counts": {name: increase for name, (increase, _) in claim.counts.items()}
+            if claim.step and claim.counts
+            else {},
             "closing": claim.closing,
             "likely_input_tokens": claim.likely_input_tokens,
             "input_rate": claim.likely_input_rate or claim.input_rate,

@@ -136,29 +136,34 @@ def _add_held(hold: Hold, accounts: Sequence[Account], sign: int) -> None:
     usd, tokens = sign * hold["usd"], sign * hold["tokens"]
     paced = sign * (hold["likely_input_tokens"] + min(hold["output"], PACED_OUTPUT))
     for account in accounts:
-        _add(account, ("held_usd", usd), ("held_tokens", tokens), ("in_flight", sign))
+        _add(account, "held_usd", usd)
+        _add(account, "held_tokens", tokens)
+        _add(account, "in_flight", sign)
         tokens = paced  # beyond the run, only pace counts
 
 
 def _add_step(hold: Hold, accounts: Sequence[Account], sign: int) -> None:
     for account in accounts:
-        _add(account, ("calls", sign * hold["step"]))
+        _add(account, "calls", sign * hold["step"])
     for counter, increase in hold["counts"].items():
-        _add(accounts[0], (f"count:{counter}", sign * increase))
+        _add(accounts[0], f"count:{counter}", sign * increase)
 
 
 def _add_bill(bill: Bill, accounts: Sequence[Account], sign: int) -> None:
     usd, tokens = sign * bill.usd, sign * bill.tokens
     for account in accounts:
-        _add(account, ("usd", usd), ("day_usd", usd), ("month_usd", usd), ("tokens", tokens), ("minute_tokens", tokens))
+        _add(account, "usd", usd)
+        _add(account, "day_usd", usd)
+        _add(account, "month_usd", usd)
+        _add(account, "tokens", tokens)
+        _add(account, "minute_tokens", tokens)
         if bill.estimate:
-            _add(account, ("estimated_usd", usd))
+            _add(account, "estimated_usd", usd)
 
 
-def _add(account: Account, *amounts: tuple[str, int]) -> None:
-    for field, amount in amounts:
-        total = account.get(field, 0) + amount
-        account[field] = total if total > 0 else 0
+def _add(account: Account, field: str, amount: int) -> None:
+    total = account.get(field, 0) + amount
+    account[field] = total if total > 0 else 0
 
 
 def expired_bill(hold: Hold, expires: int) -> Bill:

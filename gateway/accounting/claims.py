@@ -32,7 +32,7 @@ def claim_for(exchange: Exchange, attempt: Attempt, price: Price, prompt: Prompt
         min_output=min(min(most, OUTPUT_FLOOR + request.highest_thinking_budget) * choices, _MOST_OUTPUT),
         model=f"{attempt.target.name}/{attempt.target.model}",
         step=_is_step(exchange, attempt) and (exchange.dialect.conversational or not run),
-        paced=not any(map(_was_admitted, exchange.attempts[:-1])),
+        paced=len(exchange.attempts) == 1 or not any(map(_was_admitted, exchange.attempts[:-1])),
         counts=exchange.scratch.get(TOOL_COUNTS, {}),
         enforce=policy.mode != "observe",
         hold_seconds=exchange.config.hold_seconds,
@@ -45,8 +45,10 @@ def claim_for(exchange: Exchange, attempt: Attempt, price: Price, prompt: Prompt
 
 
 def longest_output(attempt: Attempt) -> int:
-    model, limits = attempt.target.model, attempt.request.output_limits
-    return max([(output_limit(model) or LONGEST_OUTPUT) if asked is None else asked for asked in limits])
+    longest = 0
+    for asked in attempt.request.output_limits:
+        longest = max(longest, (output_limit(attempt.target.model) or LONGEST_OUTPUT) if asked is None else asked)
+    return longest
 
 
 def acceptable_output(attempt: Attempt, tokens: int) -> int:

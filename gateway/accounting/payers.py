@@ -23,4 +23,4 @@ def payers(config: Config, caller: Caller, run: str = "") -> dict[str, Limits]:
 
 
 def has_dollar_limit(accounts: dict[str, Limits]) -> bool:
-    return not all(map(_DOLLAR_LIMITS.isdisjoint, accounts.values()))
+    return any(accounts.values()) and not all(map(_DOLLAR_LIMITS.isdisjoint, accounts.values()))

@@ -58,4 +58,4 @@ def _guess(accounting: Accounting, attempt: Attempt, tier: str) -> Price:
 def _price(accounting: Accounting, attempt: Attempt, model: str, tier: str) -> Price:
     said = attempt.reply.is_regional
     regional = attempt.request.is_regional if said is None else said
-    return accounting.price(attempt.target._replace(model=model), tier, regional=regional)
+    return accounting.price(attempt.target.with_model(model), tier, regional=regional)

@@ -94,6 +94,7 @@ def server_settings(app: "App | Callable[[], App]", config: Config, workers: int
         factory=workers > 1,
         workers=workers,
         http=cast(type[asyncio.Protocol], connection),
+        interface="asgi3",
         ws="none",
         lifespan="on",
         log_config=None,

@@ -137,6 +137,9 @@ CACHING: dict[str, Caching] = {
 """By dialect name."""
 
 
+_PLAIN = Anatomy()
+
+
 def anatomy_of(part: Segment | PlainPiece) -> Anatomy:
     if not isinstance(part, Segment):
         return Anatomy(_schemas_in_setting(part), authored=False)
@@ -144,7 +147,7 @@ def anatomy_of(part: Segment | PlainPiece) -> Anatomy:
         schemas = {id(each.schema) for each in part.content.definitions if isinstance(each.schema, dict)}
         return Anatomy(tuple(_places_of(schemas, part.value, ())))
     if part.role in ("system", "user"):
-        return Anatomy()
+        return _PLAIN
     content = part.content
     structures = [call.input for call in content.calls] + [text for text in content.texts if text.encoded]
     paths = [text.path[len(part.path) :] for text in structures]

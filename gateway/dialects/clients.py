@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from gateway.dialects import exact_json
 from gateway.dialects.document import dig
@@ -24,12 +25,16 @@ _WRITTEN_BY_THE_CLIENT = re.compile(
 )
 
 
-class Naming(NamedTuple):
+@dataclass(slots=True, frozen=True)
+class Naming:
     session: str = ""
     agent: str = ""
     """Set for a sub-agent."""
     turn: str = ""
     """One user message and all the work that follows from it, sub-agents included."""
+
+
+_UNNAMED = Naming()
 
 
 def naming(headers: Mapping[str, str]) -> Naming:
@@ -43,7 +48,7 @@ def naming(headers: Mapping[str, str]) -> Naming:
             metadata = None
         turn = string(dig(metadata, "root_turn_id")) or string(dig(metadata, "turn_id"))
         return Naming(session[:_LONGEST_ID], agent[:_LONGEST_ID], turn)
-    return Naming()
+    return _UNNAMED
 
 
 def asks_for_a_title(system: list[Segment]) -> bool:

@@ -9,7 +9,7 @@ from gateway.dialects import exact_json, sse
 from gateway.dialects.document import Document, dig
 from gateway.dialects.reply import Reply
 from gateway.dialects.sse import Frame
-from gateway.dialects.view import RequestView, whole_number
+from gateway.dialects.view import MAX_COUNT, RequestView, whole_number
 
 Api = Literal["openai", "anthropic", "gemini"]
 
@@ -102,7 +102,7 @@ def count(usage: Any, *path: str) -> int:
     for name in path:
         if type(usage) is not dict or (usage := usage.get(name)) is None:
             return 0
-    return whole_number(usage) or 0
+    return usage if type(usage) is int and 0 <= usage < MAX_COUNT else whole_number(usage) or 0
 
 
 def reconciled(counted: Usage, total: int) -> Usage:

@@ -124,6 +124,40 @@ class Listener(Protocol):
 class Reply:
     """Built by a dialect's reader, one frame at a time."""
 
+    __slots__ = (
+        "_by_key",
+        "_growing",
+        "_is_signed",
+        "_unannounced",
+        "calls",
+        "complete",
+        "consulted",
+        "containers",
+        "continuation",
+        "declined",
+        "declined_calls",
+        "documents",
+        "error",
+        "extras",
+        "files",
+        "finish_reason",
+        "has_commentary",
+        "hosted_call",
+        "id",
+        "is_from_a_fallback",
+        "is_regional",
+        "is_translated",
+        "listener",
+        "model",
+        "parts",
+        "prompt_was_too_long",
+        "service_tier",
+        "stored_ids",
+        "usage",
+        "usage_is_final",
+        "used_hosted_tools",
+    )
+
     def __init__(self, listener: Listener | None = None) -> None:
         self.parts: list[Part] = []
         self.calls: list[Part] = []

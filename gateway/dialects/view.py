@@ -20,6 +20,7 @@ from gateway.dialects.segments import (
 )
 
 MAX_MODEL_LENGTH = 256
+MAX_COUNT = 2**31
 
 _MAX_MEANINGS = 4096
 _meanings: dict[tuple[type, Role, bytes], tuple[bytes, int]] = {}
@@ -54,6 +55,8 @@ class RequestView(ABC):
     # Reading
 
     def get(self, *path: str | int) -> Any:
+        if len(path) == 1:
+            return self.body.get(path[0])  # type: ignore[arg-type]
         return dig(self.body, *path) if not path or path[0] in self.body else None
 
     @property
@@ -106,7 +109,10 @@ class RequestView(ABC):
     @property
     def output_limits(self) -> list[int | None]:
         """Every limit that some server would follow. None stands for one that is missing or lifted."""
-        return [self.max_output_tokens, *[whole_number(self.get(*path)) or None for path in self.other_output_limits]]
+        limits = [self.max_output_tokens]
+        for path in self.other_output_limits:
+            limits.append(whole_number(self.get(*path)) or None)
+        return limits
 
     @property
     def choices(self) -> int:
@@ -150,7 +156,8 @@ class RequestView(ABC):
     @property
     def is_paused(self) -> bool:
         """The history ends in a turn that the provider broke off while its own tools ran. That is no prefill."""
-        return any(message.content.hosted_call for message in self.messages[-1:])
+        messages = self.messages
+        return bool(messages and messages[-1].content.hosted_call)
 
     @property
     def may_get_media(self) -> bool:
@@ -342,7 +349,7 @@ class RequestView(ABC):
 
     def _check_fields(self) -> None:
         body = self.body
-        for key in (self.history_key, "tools"):
+        for key in (self.history_key, "tools") if "tools" in body else (self.history_key,):
             for index, entry in self._unchecked(key):
                 if type(entry) is not dict:
                     raise ShapeError(f"`{key}[{index}]` must be an object")
@@ -372,7 +379,6 @@ class RequestView(ABC):
 _CONTENT_TYPES = (str, list, type(None))
 _SWITCH_TYPES = (bool, type(None))
 _LIST_TYPES = (list, type(None))
-_MAX_COUNT = 2**31
 
 
 def as_definition(_: Any) -> Role:
@@ -381,11 +387,11 @@ def as_definition(_: Any) -> Role:
 
 def whole_number(value: Any) -> int | None:
     """Reads a count as providers do, `1024.0` included. Absurd ones are capped so that arithmetic stays in range."""
-    if type(value) is int and 0 <= value < _MAX_COUNT:
+    if type(value) is int and 0 <= value < MAX_COUNT:
         return value
     if value is None or isinstance(value, bool | str | list | dict):
         return None
     number = value if isinstance(value, int) else float(value)
-    if not number >= 0 or (number < _MAX_COUNT and number != int(number)):
+    if not number >= 0 or (number < MAX_COUNT and number != int(number)):
         return None
-    return int(min(number, _MAX_COUNT))
+    return int(min(number, MAX_COUNT))

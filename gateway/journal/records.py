@@ -58,7 +58,8 @@ def brief_of(step: Snapshot) -> Brief:
         if attempt["reason"] != "side":
             billed, model = billed or bool(usage), billed_model(attempt)
             version = cache_details(attempt).get("prompt_version", "")
-    would_refuse = [finding["name"] for finding in step["findings"] if finding["detail"].get("would_refuse")]
+    findings = step["findings"]
+    would_refuse = findings and [each["name"] for each in findings if each["detail"].get("would_refuse")]
     fields = (
         step["tenant"],
         step["run"] or step["id"],
@@ -79,7 +80,7 @@ def brief_of(step: Snapshot) -> Brief:
         step["conversation"],
         version,
         step["flags"],
-        would_refuse and list(dict.fromkeys(would_refuse)),
+        list(dict.fromkeys(would_refuse)) if would_refuse else [],
         "",
     )
     return Brief._make(fields)
@@ -103,7 +104,10 @@ def cache_details(attempt: Snapshot) -> dict[str, Any]:
 
 def answering_attempt(step: Snapshot) -> Snapshot | None:
     """The last one that was not a stage's own model call."""
-    return next((attempt for attempt in reversed(step["attempts"]) if attempt["reason"] != "side"), None)
+    for attempt in reversed(step["attempts"]):
+        if attempt["reason"] != "side":
+            return attempt  # type: ignore[no-any-return]
+    return None
 
 
 def encode(value: Any) -> bytes:

@@ -8,6 +8,7 @@ import asyncio
 import math
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ _PAGES, _CHUNK = f"{PREFIX}pages", f"{PREFIX}chunk:"
 _PAGES_A_READ = 20
 
 
-class Encoded(NamedTuple):
+@dataclass(slots=True)
+class Encoded:
     """A step that waits to be written."""
 
     id: str

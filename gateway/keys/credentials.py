@@ -1,6 +1,6 @@
 """The places where clients put a key."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
 from gateway.keys.records import digest_of
@@ -12,7 +12,8 @@ _HEADERS = PROVIDER_KEY_HEADERS | {KEY_HEADER.encode()}
 _QUERY = "?key"
 
 
-class Credential(NamedTuple):
+@dataclass(slots=True)
+class Credential:
     place: str
     """A header's name, or `?key`."""
     raw: bytes

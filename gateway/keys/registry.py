@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.config.keys import MAIN_ADMIN, Key, Role
@@ -24,7 +25,8 @@ class Match(NamedTuple):
     """When this secret stops working because the key was rotated."""
 
 
-class Index(NamedTuple):
+@dataclass(slots=True)
+class Index:
     """The keys of one config and one copy of the stored records. Secrets are looked up by digest."""
 
     config: Config

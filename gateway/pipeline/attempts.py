@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gateway.dialects.translation.bridges import can_carry
 from gateway.pipeline.attempt import Attempt, Reason, Standing
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 FIRST_BACKOFF_SECONDS = 0.25
 
 
-class Candidate(NamedTuple):
+@dataclass(slots=True)
+class Candidate:
     target: Target
     reason: Reason
     standing: Standing = "preferred"

@@ -78,8 +78,9 @@ class Gate:
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)
         self.held_size += len(frame.raw) + _FRAME_SIZE
-        if not self._has_content:
-            self._has_content = any(text or part.kind != "text" for part, _, text, _, _, _ in frame.slots)
+        for part, _, text, _, _, _ in () if self._has_content else frame.slots:
+            if text or part.kind != "text":
+                self._has_content = True
 
     def take_cleared(self) -> bytes:
         """Nothing goes before the first content, so that another attempt can still take this one's place."""

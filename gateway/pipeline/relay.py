@@ -21,13 +21,13 @@ from gateway.upstream.response import Response, failure_of
 _LINGER_SECONDS = 5  # for the usage and the end of the connection, once the answer is whole
 _GATHER_SECONDS = 0.005
 """After two writes in quick succession, what comes in this time goes out as one. No screen shows the difference."""
+_CONTAINERS = frozenset((dict, list))
 
 
 class Relay:
     def __init__(self, exchange: Exchange, attempt: Attempt, reader: ReplyReader, gate: Gate) -> None:
         self._exchange, self._attempt, self._reader, self.gate = exchange, attempt, reader, gate
         self._reply = reader.reply
-        self._parser = SseParser()
         self._max_size = exchange.config.limits.max_reply_size
         self.streamed = False
         self.error_frame: Frame | None = None
@@ -73,7 +73,7 @@ class Relay:
     def _read_whole(self, raw: bytes) -> None:
         self._attempt.first_chunk_at = perf_counter()
         body = exact_json.loads_reply(raw)
-        if type(body) is dict and {dict, list}.isdisjoint(map(type, body.values())):
+        if type(body) is dict and _CONTAINERS.isdisjoint(map(type, body.values())):
             self._attempt.may_be_billed = False  # With no place for an answer or a usage, it is a server's error.
         if translator := self._attempt.translator:
             body = translator.whole(body)
@@ -84,13 +84,13 @@ class Relay:
 
     async def _read_stream(self, chunks: AsyncIterator[bytes]) -> None:
         attempt, reply, gate, write = self._attempt, self._reply, self.gate, self._exchange.client.write
-        room, written_at = int(self._max_size), 0.0
+        parser, room, written_at = SseParser(), int(self._max_size), 0.0
         async for chunk in chunks:
             if (room := room - len(chunk)) < 0:  # the reply's text is kept until it ends
                 raise self._broken(f"sent a stream longer than the limit of {int(self._max_size)} bytes")
             if not attempt.first_chunk_at:
                 attempt.first_chunk_at = perf_counter()
-            self._take(self._parser.feed(chunk))
+            self._take(parser.feed(chunk))
             if reply.complete:
                 break
             if cleared := gate.take_cleared():
@@ -101,8 +101,8 @@ class Relay:
         with contextlib.suppress(TimeoutError):
             async with patient_timeout(_LINGER_SECONDS):
                 async for chunk in chunks:
-                    self._take(self._parser.feed(chunk))
-        if rest := self._parser.close():
+                    self._take(parser.feed(chunk))
+        if rest := parser.close():
             self._take([rest])
         for frame in attempt.translator.end() if attempt.translator else ():
             self._read_event(frame)

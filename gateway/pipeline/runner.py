@@ -7,9 +7,10 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 from budgets.storage.errors import StateUnavailable
 from gateway.config.root import Config
@@ -40,11 +41,16 @@ _SHUTTING_DOWN = "The gateway is shutting down, and `limits.drain_seconds` ran o
 _FAREWELL_SECONDS = 1  # for a client that has stopped reading
 
 
-class Plan(NamedTuple):
+Step = tuple[str, bool, Callable[..., Awaitable[None]]]
+"""A stage's name, `gives_way` and hook. The interpreter is slow to look them up on objects of many types."""
+
+
+@dataclass(slots=True)
+class Plan:
     """The stages that apply under one policy."""
 
-    request: list[Stage]
-    attempt: list[Stage]
+    request: list[Step]
+    attempt: list[Step]
     after: list[Stage]
     reply: list[Stage]
 
@@ -55,7 +61,7 @@ class Pipeline:
         self._services = services
         kinds = dict.fromkeys((*order.REQUEST, *order.ATTEMPT, order.ALWAYS, *order.REPLY))
         self._stages: dict[type[Stage], Stage] = {kind: kind(services, config) for kind in kinds}
-        self._first, self._settle = [self._stages[order.REQUEST[0]]], self._stages[order.ALWAYS]
+        self._first, self._settle = _request_steps([self._stages[order.REQUEST[0]]]), self._stages[order.ALWAYS]
         self._plans: dict[tuple[object, ...], Plan] = {}
 
     async def serve(self, exchange: Exchange, begin: "Callable[[Pipeline, Exchange], Awaitable[None]]") -> None:
@@ -85,7 +91,7 @@ class Pipeline:
         await _run_request_stages(exchange, self._first)
         kind = exchange.caller.policy, exchange.dialect.conversational, exchange.dialect.has_history
         await _run_request_stages(exchange, (plan := self._plan(*kind)).request)
-        if lasting := order.LASTING.intersection(exchange.recalled):
+        if exchange.recalled and (lasting := order.LASTING.intersection(exchange.recalled)):
             plan = self._plan(*kind, lasting)
         request = exchange.edits.apply()
         if request.stream and (exchange.dialect.api != "gemini" or b"alt=sse" in exchange.inbound.query):
@@ -140,14 +146,14 @@ class Pipeline:
         attempt.request.set_model(candidate.target.model)
         exchange.attempts.append(attempt)
         try:
-            for stage in plan.attempt:
-                if stage.gives_way and exchange.client.load.is_crowded:
+            for name, gives_way, on_attempt in plan.attempt:
+                if gives_way and exchange.client.load.is_crowded:
                     await asyncio.sleep(0)
-                exchange.stage, start = stage.name, perf_counter()
+                exchange.stage, start = name, perf_counter()
                 try:
-                    await stage.on_attempt(exchange, attempt)
+                    await on_attempt(exchange, attempt)
                 finally:
-                    exchange.timings.append((stage.name, start, perf_counter() - start, index))
+                    exchange.timings.append((name, start, perf_counter() - start, index))
             assert attempt.response is not None
             watchers = [(stage.name, watcher) for stage in plan.reply if (watcher := stage.watch(exchange, attempt))]
             gate = attempt.reply.listener = Gate(exchange, watchers)
@@ -191,18 +197,25 @@ class Pipeline:
 
         attempt = chosen(order.ATTEMPT)
         after = [stage for stage in attempt if type(stage).after_attempt is not Stage.after_attempt]
-        return Plan(chosen(order.REQUEST[1:]), attempt, after, chosen(order.REPLY) if conversational else [])
+        steps: list[Step] = [(stage.name, stage.gives_way, stage.on_attempt) for stage in attempt]
+        return Plan(
+            _request_steps(chosen(order.REQUEST[1:])), steps, after, chosen(order.REPLY) if conversational else []
+        )
 
 
-async def _run_request_stages(exchange: Exchange, stages: list[Stage]) -> None:
-    for stage in stages:
-        if stage.gives_way and exchange.client.load.is_crowded:
+def _request_steps(stages: list[Stage]) -> list[Step]:
+    return [(stage.name, stage.gives_way, stage.on_request) for stage in stages]
+
+
+async def _run_request_stages(exchange: Exchange, steps: list[Step]) -> None:
+    for name, gives_way, on_request in steps:
+        if gives_way and exchange.client.load.is_crowded:
             await asyncio.sleep(0)
-        exchange.stage, start = stage.name, perf_counter()
+        exchange.stage, start = name, perf_counter()
         try:
-            await stage.on_request(exchange)
+            await on_request(exchange)
         finally:
-            exchange.timings.append((stage.name, start, perf_counter() - start, None))
+            exchange.timings.append((name, start, perf_counter() - start, None))
 
 
 def _as_refusal(error: Exception, exchange: Exchange) -> Refusal:

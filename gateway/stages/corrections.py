@@ -21,6 +21,8 @@ def final_choices(reply: Reply) -> list[int]:
     """Those of a reply's choices that are a final answer. Nearly every reply has one choice."""
     if reply.finish_reason in _TO_BE_CONTINUED:
         return []
+    if not reply.calls and not any(map(_choice_of, reply.parts)):
+        return [0]
     return sorted({0, *map(_choice_of, reply.parts)}.difference(map(_choice_of, reply.standing_calls)))
 
 

@@ -1,4 +1,5 @@
 import contextlib
+from functools import cached_property
 
 from budgets.storage.errors import StateUnavailable
 from gateway.dialects.clients import (
@@ -33,6 +34,10 @@ class Identify(Stage):
 
     name = "identify"
 
+    @cached_property
+    def _apis_with_own_keys(self) -> set[str]:
+        return {provider.api for provider in self.config.providers.values() if provider.api_key}
+
     async def on_request(self, exchange: Exchange) -> None:
         identity, caller = exchange.identity, exchange.caller
         identity.run = _named_run(exchange)
@@ -45,7 +50,7 @@ class Identify(Stage):
         exchange.edits = Edits(exchange, record)
         if identity.previous and identity.previous.edits:
             await self._replay(exchange, record, identity.previous)
-        if any(each.api_key and each.api == exchange.dialect.api for each in self.config.providers.values()):
+        if exchange.dialect.api in self._apis_with_own_keys:
             await self._check_ownership(exchange)
 
     async def _place(self, exchange: Exchange) -> None:
@@ -58,8 +63,8 @@ class Identify(Stage):
         # Coding agents make small calls of their own, for a title or a safety check, beside the run.
         aside = bool(names.session) and not names.agent and not names.turn and not exchange.request.tools
         title = aside and asks_for_a_title(exchange.request.system)
-        sessions = list(dict.fromkeys((f"{session} {names.agent}", f"{session} ")))
-        found, latest = await self._look_up(exchange, sessions if session else [], aside, user)
+        sessions = list(dict.fromkeys((f"{session} {names.agent}", f"{session} "))) if session else []
+        found, latest = await self._look_up(exchange, sessions, aside, user)
         main = latest[-1] if latest else None
         aside = title or (aside and main is not None and main.called_tools)
         if session and not aside:

@@ -2,9 +2,10 @@ import asyncio
 import json
 from collections import OrderedDict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from blake3 import blake3
 
@@ -35,8 +36,11 @@ _COST_OF_A_TEXT = 1024  # in characters, however short it is
 _PIECES_A_TURN = 16
 _SECRETS_WINDOW, _SECRETS_OVERLAP = 131_072, 8192
 
+_Key = tuple[str, str, Channel, str, bytes]
 
-class Report(NamedTuple):
+
+@dataclass(slots=True)
+class Report:
     injection: Verdict | None
     """Only if it is one."""
     secret: bool
@@ -51,7 +55,7 @@ class Screen(Stage):
     def __init__(self, services: "Services", config: Config) -> None:
         super().__init__(services, config)
         self._detectors = self.per_policy(lambda policy: policy.injection.detector())
-        self._reports: OrderedDict[bytes, Report] = OrderedDict()
+        self._reports: OrderedDict[_Key, Report] = OrderedDict()
 
     def applies(self, policy: Policy) -> bool:
         rules = policy.injection
@@ -124,16 +128,16 @@ def _tool_of(results: ToolResults, result: Result | None) -> str:
 
 def _untrusted(messages: list[Segment]) -> Iterator[tuple[Segment, Result | None, Text]]:
     for segment in messages:
-        results = {text: result for result in segment.results for text in result.texts}
+        results = {text: result for result in found for text in result.texts} if (found := segment.results) else {}
         for text in segment.texts:
             if text.channel in ("user", "tool") and text.value:
                 yield segment, results.get(text), text
 
 
-def _key(exchange: Exchange, channel: Channel, action: str, text: str) -> bytes:
+def _key(exchange: Exchange, channel: Channel, action: str, text: str) -> _Key:
     """A match skips the screen, so the digest resists collisions. Tenants share none, or timing would tell on them."""
-    digest = blake3(repr((exchange.caller.tenant, exchange.caller.policy, channel, action)).encode())
-    return digest.update(text.encode("utf-8", "surrogatepass")).digest(16)
+    digest = blake3(text.encode("utf-8", "surrogatepass")).digest(16)
+    return exchange.caller.tenant, exchange.caller.policy, channel, action, digest
 
 
 async def _inspect(detector: Detector, text: str, channel: Channel) -> Verdict:

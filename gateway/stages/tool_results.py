@@ -30,9 +30,10 @@ class ToolResults:
 
     def expect(self, reply: Reply) -> None:
         """Where the provider holds the history, the next request names a call only by its id."""
-        calls = reply.calls if reply.stored_ids else ()
-        names = {call_id: full_name(call.namespace, call.name) for call in calls for call_id in call.ids}
-        self._exchange.remember(_AWAITED, names or None)
+        names = None
+        if reply.stored_ids and reply.calls:
+            names = {call_id: full_name(call.namespace, call.name) for call in reply.calls for call_id in call.ids}
+        self._exchange.remember(_AWAITED, names)
 
     @cached_property
     def _calls(self) -> dict[Result, Call]:

@@ -71,8 +71,11 @@ def _words_of(message: Segment) -> str:
 
 
 def _is_empty(message: Segment) -> bool:
+    for text in message.texts:
+        if text.value and not text.value.isspace():
+            return False
     if message.texts:
-        return not message.content.media and all(not text.value or text.value.isspace() for text in message.texts)
+        return not message.content.media
     # A block of a kind that the gateway does not know is still content.
     return not (message.value.get("content") or message.value.get("parts"))
 

@@ -143,7 +143,8 @@ class Edits:
     def keep_attempt(self, attempt: "Attempt") -> None:
         """Records what only the attempt that answered can tell: its notes, and the reply as the provider wrote it."""
         if self._enforcing:
-            self._end_with(attempt, [])
+            if "notes" in attempt.scratch:
+                self._end_with(attempt, [])
             self._keep_originals(attempt.reply)
 
     async def save(self, ttl: float) -> str:

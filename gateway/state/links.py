@@ -1,6 +1,7 @@
 """The names under which a turn is stored, such that the next request of its branch can work them out again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from gateway.dialects import exact_json
@@ -11,7 +12,8 @@ _UNIQUE_ID_LENGTH = 16  # hosted providers' ids are longer; `call_1` and its lik
 _DISTINCTIVE_TEXT_LENGTH = 200
 
 
-class Signature(NamedTuple):
+@dataclass(slots=True)
+class Signature:
     """Of a reply, blind to what clients change when they echo it."""
 
     digest: str

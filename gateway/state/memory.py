@@ -48,7 +48,7 @@ class Memory:
     async def find(self, exchange: Exchange, sessions: Sequence[str]) -> tuple[Found | None, list[Turn | None]]:
         """The turn that this request continues, and the latest turn under each session name."""
         store, request, scope = self._services.store, exchange.request, _scope(exchange)
-        keys = [scope + "s" + digest_text(session) for session in sessions]
+        keys = [scope + "s" + digest_text(session) for session in sessions] if sessions else []
         if previous_id := request.previous_response_id or request.stored_conversation or _plain(request.continuation):
             *rows, row = await store.get_many([*keys, scope + "p" + digest_text(previous_id)])
             turn, first_new = decode(row)[0], len(request.messages) if request.continuation else 0
@@ -122,7 +122,7 @@ class Memory:
             rows.append((scope + each.name, row := encode(link, recalled), ttl))
             if each.has_twins:
                 await self._add_twin(scope, each, row, min(ttl, ONE_SHOT_SECONDS))
-        await store.put_many(rows + exchange.rows, [scope + name for name in retired])
+        await store.put_many(rows + exchange.rows, retired and [scope + name for name in retired])
 
     async def _choose(
         self, exchange: Exchange, names: Names, echo: Echo, history: str, exact: bytes | None

@@ -60,7 +60,7 @@ class SqliteStore:
 
     async def put_many(self, rows: Iterable[tuple[str, bytes, float | None]], delete: Iterable[str] = ()) -> None:
         fresh = [(blob(name_bytes(key)), _expiry(ttl), blob(value)) for key, value, ttl in rows]
-        stale = [(name_bytes(key),) for key in delete]
+        stale = [(name_bytes(key),) for key in delete] if delete else []
 
         def write(db: Connection) -> None:
             if stale:

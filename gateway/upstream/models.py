@@ -26,7 +26,7 @@ def visible_models(exchange: Exchange, target: Target, listing: bytes) -> bytes:
 
     def is_visible(entry: Any) -> bool:
         name = _name_of(entry)
-        return name in aliases or router.allows(target._replace(model=name))
+        return name in aliases or router.allows(target.with_model(name))
 
     lists = [key for key in ("data", "models") if isinstance(dig(body, key), list)]
     if not lists and not is_visible(body):

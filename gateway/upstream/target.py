@@ -1,6 +1,6 @@
 """A model at a provider."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gateway.config.providers import Provider
 from gateway.config.refusals import Refusable, refusals
@@ -9,7 +9,8 @@ from gateway.dialects.dialect import Dialect
 from gateway.pipeline.refusal import Refusal
 
 
-class Target(NamedTuple):
+@dataclass(slots=True)
+class Target:
     name: str
     provider: Provider
     model: str
@@ -27,6 +28,9 @@ class Target(NamedTuple):
     def is_chat_detour(self, config: Config, dialect: Dialect, model: str) -> bool:
         """Whether a client's Chat request for `model` was written for another server than this."""
         return dialect.name == "chat" and (self.name, self.model) != (config.default_providers.get("chat"), model)
+
+    def with_model(self, model: str) -> "Target":
+        return Target(self.name, self.provider, model)
 
     def hide_key(self, data: bytes) -> bytes:
         """Some providers quote the key in their errors. It may also have been sent in one of `headers`."""

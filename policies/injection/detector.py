@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from policies.injection.model import Model
 from policies.injection.normalise import CONCEALING, clean, other_readings, with_gaps
@@ -33,7 +34,8 @@ def _bundled_model() -> Model:
     return CompiledModel.load()
 
 
-class _Reading(NamedTuple):
+@dataclass(slots=True)
+class _Reading:
     log_odds: float
     signals: tuple[str, ...]
     sentence: str
@@ -101,8 +103,8 @@ class Detector:
         return self._read(text[verdict.start : verdict.end], channel, _MAX_LAYERS).sentence.strip()
 
     def _inspect_piece(self, text: str, channel: Channel, start: int, end: int) -> Verdict:
-        log_odds, signals, _ = self._read(text[start:end], channel, _MAX_LAYERS)
-        return self._verdict(log_odds, channel, signals, start, end)
+        reading = self._read(text[start:end], channel, _MAX_LAYERS)
+        return self._verdict(reading.log_odds, channel, reading.signals, start, end)
 
     def _verdict(self, log_odds: float, channel: Channel, signals: tuple[str, ...], start: int, end: int) -> Verdict:
         score = 0.5 + 0.5 * math.tanh(log_odds / 2)

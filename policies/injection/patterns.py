@@ -75,11 +75,13 @@ class Patterns:
     def find(self, text: str) -> tuple[set[str], set[str]]:
         """The disguises and the evidence in `text`, by name."""
         data = text.encode("utf-8", "replace")
-        found = self._set.Match(data) or ()
-        disguises = {self._names[index] for index in found if index < len(_DISGUISES)}
+        disguises: set[str] = set()
+        evidence: set[str] = set()
+        for index in self._set.Match(data) or ():
+            (disguises if index < len(_DISGUISES) else evidence).add(self._names[index])
         if _BASE64_RUN in data.translate(_BASE64_MARKS):
             disguises.add("base64")
-        return disguises, {self._names[index] for index in found if index >= len(_DISGUISES)}
+        return disguises, evidence
 
 
 def weigh(score: float, evidence: set[str], channel: Channel) -> float:

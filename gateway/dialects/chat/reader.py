@@ -21,7 +21,7 @@ _SIDE_TEXTS: tuple[tuple[str, PartKind], ...] = (
 )
 _AUDIO_DETAILS = (("input_audio", "prompt_tokens_details"), ("output_audio", "completion_tokens_details"))
 _TEXTS: tuple[tuple[str, PartKind], ...] = (*_SIDE_TEXTS, ("content", "text"))
-_BESIDE_THE_ANSWER = frozenset(("reasoning_details", "provider_specific_fields", "audio", *dict(_SIDE_TEXTS)))
+_BESIDE_THE_ANSWER = ("reasoning_details", "provider_specific_fields", "audio", *dict(_SIDE_TEXTS))
 _INTERLEAVING = 200
 """Characters of the answer after which reasoning that broke into it is over. Until then it may go on in mid-word."""
 
@@ -29,7 +29,8 @@ _INTERLEAVING = 200
 class ChatReader(ReplyReader):
     def __init__(self, reply: Reply, request: RequestView, hide_usage: bool = False) -> None:
         super().__init__(reply, request, hide_usage)
-        self._choices, self._finished = request.choices, set[int]()
+        self._choices = request.choices
+        self._finished: set[int] = set()
         self._open_texts: dict[tuple[int, str], Part] = {}
         self._reasoning_stays_open = 0
         """For so many more characters of the answer."""
@@ -102,7 +103,7 @@ class ChatReader(ReplyReader):
     ) -> None:
         content = message.get("content")
         has_more = len(message) > 1 or content is None
-        if has_more and not _BESIDE_THE_ANSWER.isdisjoint(message):
+        if has_more and any(map(message.get, _BESIDE_THE_ANSWER)):
             for field, kind in _SIDE_TEXTS:
                 if text := message.get(field):
                     self._add_text(frame, choice, field, kind, text, (*path, field), spelled)

@@ -6,6 +6,10 @@ from budgets.usage import Usage
 from gateway.dialects.dialect import count, reconciled
 from gateway.dialects.document import dig
 
+_OTHER_READS = ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens")  # DeepSeek, Kimi, Databricks
+_OTHER_WRITES = "cache_creation_input_tokens"  # Databricks, and in the details DashScope
+_OTHER_NAMES = frozenset((*_OTHER_READS, _OTHER_WRITES))
+
 
 def usage_in(body: dict[str, Any]) -> Any:
     """Kimi ends a stream with the usage inside the choice."""
@@ -17,11 +21,11 @@ def read_usage(usage: Any) -> Usage:
         return Usage()
     details = usage.get("prompt_tokens_details")
     read, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
-    for name in ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens"):  # DeepSeek, Kimi, Databricks
-        if name in usage:
+    if not _OTHER_NAMES.isdisjoint(usage):
+        for name in _OTHER_READS:
             read = read or count(usage, name)
-    for holder in (usage, details):  # Databricks, DashScope
-        written = written or count(holder, "cache_creation_input_tokens")
+        written = written or count(usage, _OTHER_WRITES)
+    written = written or count(details, _OTHER_WRITES)
     counted = Usage(
         input_tokens=count(usage, "prompt_tokens"),
         output_tokens=count(usage, "completion_tokens"),

@@ -72,13 +72,12 @@ class ChatView(RequestView):
 
     @property
     def choices(self) -> int:
-        asked = whole_number(self.body.get("n")) or 1
+        asked = (whole_number(self.body["n"]) or 1) if "n" in self.body else 1
         return max(asked, whole_number(self.body["n_cmpl"]) or 1) if "n_cmpl" in self.body else asked  # llama.cpp's
 
     @property
     def output_schema(self) -> Any:
-        kind = self.get("response_format", "type")
-        if kind in ("json_schema", "json_object"):
+        if "response_format" in self.body and self.get("response_format", "type") in ("json_schema", "json_object"):
             return self.get("response_format", "json_schema", "schema") or {}
         return None
 
@@ -107,7 +106,7 @@ class ChatView(RequestView):
         return [_TOOL_FIELDS[field] for field in given if self.get(field, "mode") != "off"] + super()._tools_in_fields()
 
     def _read_prompt(self) -> Prompt:
-        tools = self._entries("tools", as_definition, without_markers, _read_tool)
+        tools = self._entries("tools", as_definition, without_markers, _read_tool) if "tools" in self.body else []
         if "functions" in self.body:
             tools += self._entries("functions", as_definition, without_markers, _read_tool)
         entries, first = self._entries("messages", _role, _plain, _read_message), 0

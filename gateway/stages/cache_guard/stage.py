@@ -61,7 +61,7 @@ class CacheGuard(Stage):
         fingerprint = reading.fingerprint()
         exchange.remember(_SENT, (fingerprint._replace(messages=Trace()) if request.opaque else fingerprint).dump())
         exchange.headers["x-tidegate-prefix"] = str(diagnosis)
-        details: dict[str, Any] = {"prefix": diagnosis.status.value, "prompt_version": reading.version()}
+        details: dict[str, Any] = {"prefix": str(diagnosis.status), "prompt_version": reading.version()}
         attempt.details[self.name], attempt.scratch[self.name] = details, (diagnosis, reading.size)
         if mutation := diagnosis.mutation:
             details.update(
@@ -93,9 +93,8 @@ class CacheGuard(Stage):
             idle_seconds=exchange.received_at - previous.at if previous else 0.0,
         )
         details = attempt.details[self.name]
-        details.update(
-            outcome=found.outcome.value, expected_tokens=found.expected_tokens, reported_tokens=found.reported_tokens
-        )
+        details["outcome"] = str(found.outcome)
+        details["expected_tokens"], details["reported_tokens"] = found.expected_tokens, found.reported_tokens
         if found.outcome in ADVICE:
             details["fix"] = ADVICE[found.outcome]
         if found.lost_tokens:

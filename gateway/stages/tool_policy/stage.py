@@ -82,6 +82,8 @@ class _Judge(Watcher):
         judge = partial(self._faults_of_answer, run, answers)
         may_read_the_request = self._exchange.size > _LARGE and any(map(is_read_as_json, answers))
         violations = await asyncio.to_thread(judge) if may_read_the_request else judge()
+        if not violations:
+            return
         self._record(violations, "")
         if denial := _words(violations, "deny"):
             self._deny({}, " ".join(denial))
