@@ -12,7 +12,7 @@ import uvloop
 
 from benchmarks.peers.load import BenchmarkError, send_all
 from benchmarks.peers.measure import measure
-from benchmarks.peers.processes import isolate
+from benchmarks.peers.processes import clean_up_on_sigterm, isolate
 from benchmarks.peers.report import number, table
 from benchmarks.peers.targets import Rig, Target, open_rig
 from benchmarks.peers.workloads import Batch, Turn, agent_run, agent_turns, chat
@@ -165,6 +165,7 @@ def main() -> None:
     parser.add_argument("--target", choices=["tidegate", "tidegate-redis"], default="tidegate")
     options = parser.parse_args()
     isolate()
+    clean_up_on_sigterm()
     try:
         uvloop.run(run(options.cases, options.target))
     except BenchmarkError as error:

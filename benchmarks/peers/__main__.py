@@ -16,7 +16,7 @@ import uvloop
 from benchmarks.peers import install, report
 from benchmarks.peers.load import BenchmarkError
 from benchmarks.peers.measure import Sample, measure
-from benchmarks.peers.processes import is_isolated, isolate
+from benchmarks.peers.processes import clean_up_on_sigterm, is_isolated, isolate
 from benchmarks.peers.targets import TARGETS, Rig, Target, open_rig
 from benchmarks.peers.workloads import WORKLOADS
 from gateway.compiled import is_compiled
@@ -95,6 +95,7 @@ def main() -> None:
     for peer in peers:
         install.install(peer)
     isolate()
+    clean_up_on_sigterm()
     if options.profile:
         options.profile.mkdir(parents=True, exist_ok=True)
     load = os.getloadavg()[0]

@@ -37,6 +37,11 @@ def isolate() -> None:
     print("No network namespace is available: running on the host's own network.", file=sys.stderr)
 
 
+def clean_up_on_sigterm() -> None:
+    """As after Ctrl-C. The servers are in sessions of their own, and would outlive a `timeout` or a `kill`."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
 class Server:
     def __init__(self, command: Sequence[object], port: int, log: Path, env: Mapping[str, str] | None = None) -> None:
         self.port = port

@@ -12,6 +12,7 @@ from pathlib import Path
 import aiohttp
 import psutil
 
+from benchmarks.peers.processes import clean_up_on_sigterm
 from benchmarks.soak.audit import audit_growth, audit_logs, audit_money
 from benchmarks.soak.faults import Faults
 from benchmarks.soak.site import Site, running_site
@@ -61,6 +62,7 @@ def main() -> int:
     parser.add_argument("--rate", type=float, default=2.5, help="runs that start each second; default: %(default)s")
     parser.add_argument("--warm-up", type=int, default=20_000, help="calls to each gateway first; default: %(default)s")
     options = parser.parse_args()
+    clean_up_on_sigterm()
     folder = Path(tempfile.mkdtemp(prefix="tidegate-soak-"))
     problems = asyncio.run(soak(folder, options.minutes * 60, options.rate, options.warm_up))
     if problems:
