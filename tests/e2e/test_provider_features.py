@@ -289,6 +289,13 @@ def test_a_stored_turns_new_tool_does_not_hide_those_that_the_provider_holds(und
     assert send(previous_response_id="resp_1").code is None
 
 
+def test_a_tool_that_a_stored_turn_redefined_stays_declared_when_it_leaves_the_list(under, provider):
+    provider.script(response(said("Ready.")), response(WIPES))
+    send, look = under("responses", {"tools": {"undeclared": "deny"}}), WIPE | {"name": "look"}
+    send(tools=[WIPE, look], input=[GO, updated(tools={"add": [{"definition": STRICT_WIPE}]})])
+    assert send(tools=[look], previous_response_id="resp_1").code is None
+
+
 def test_a_found_tool_that_the_client_then_lists_is_checked_again(under, provider):
     provider.script(response(said("Ready.")), response(WIPES))
     send = under("responses", {"tools": {"arguments": "deny"}})

@@ -107,7 +107,9 @@ def _defined_in(segments: list[Segment]) -> list[ToolDefinition]:
 def _changed_before(exchange: Exchange, listed: ToolSet) -> list[tuple[str, str]]:
     """A tool that the client has since listed anew is as the list says."""
     changes = exchange.recall(_CHANGED) or ()
-    return [(namespace, name) for namespace, name, then in changes if listed.version_of((namespace, name)) == then]
+    return [
+        (namespace, name) for namespace, name, then in changes if listed.version_of((namespace, name)) in (then, "")
+    ]
 
 
 def advice_on(definitions: list[ToolDefinition]) -> list[lint.Advice]:
