@@ -58,7 +58,7 @@ class RedisUrl:
 
         options = dict(parse_qsl(query))
         known = ("timeout", *(_TLS_OPTIONS if base == "rediss" else ()), *(_SENTINEL_OPTIONS if master_name else ()))
-        if unknown := sorted(options.keys() - known):
+        if unknown := sorted(dict(parse_qsl(query, keep_blank_values=True)).keys() - known):
             fault = f"such option, or {_ENCODE_IT}" if "@" in query else f"option {unknown[0]!r}"
             raise ValueError(f"{scheme}:// takes {', '.join(known)}; it has no {fault}")
         tls: dict[str, Any] = {name: options[name] for name in _TLS_OPTIONS if name in options}

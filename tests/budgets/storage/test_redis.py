@@ -144,6 +144,7 @@ async def test_a_cluster_s_slot_is_followed_while_it_moves(caplog):
         ("redis://:hunter2@", "needs host"),
         ("redis://:hunter2@host:port", "needs host"),
         *((f"redis://:p@ss{rest}@host/0", "percent-encoding") for rest in ("/hunter2", "?hunter2", "?hunter2=x")),
+        ("redis://:p@ss?x=&hunter2@host/0", "percent-encoding"),
         ("redis://:hunter2@a,b", "several"),
         ("redis://:hunter2@host/zero", "database number"),
         ("redis+cluster://:hunter2@host/1", "only 0"),
