@@ -126,9 +126,9 @@ class _Judge(Watcher):
         verdicts = dict(zip(parts, await asyncio.to_thread(judge) if read > _LARGE else judge(), strict=True))
         if not any(verdicts.values()):
             return
-        for part, violations in verdicts.items():
-            self._record(violations, part.name)
         denials = {part: " ".join(words) for part, each in verdicts.items() if (words := _words(each, "deny"))}
+        for part, violations in verdicts.items():
+            self._record(violations, part.name, would_ask=exchange.observing and not denials)
         held = {part: words for part, each in verdicts.items() if (words := _words(each, "approve"))}
         if denials:
             self._deny(denials, "")
@@ -137,10 +137,10 @@ class _Judge(Watcher):
             if denials:
                 self._deny(denials, "", _AFTER_A_PERSON)
 
-    def _record(self, violations: list[Violation], tool: str) -> None:
+    def _record(self, violations: list[Violation], tool: str, would_ask: bool = False) -> None:
         for action, rule, _ in violations:
             name = _FLAGS.get(rule) or ("approval_required" if action == "approve" else "tool_rule")
-            unheld: dict[str, Any] = {"would_refuse": True} if action == "approve" and self._exchange.observing else {}
+            unheld: dict[str, Any] = {"would_refuse": True} if action == "approve" and would_ask else {}
             self._exchange.flag(name, tool=tool[:200], rule=rule, action=action, **unheld)
 
     def _deny(self, denials: dict[Part, str], about_answer: str, advice: str = _AFTER_A_RULE) -> None:

@@ -265,6 +265,17 @@ def test_the_rollout_report_shows_calls_that_would_wait_for_a_person(gateway, pr
     assert ann["would_refuse"] == [{"code": "approval_required", "requests": 1, "runs": 1, "examples": [run]}]
 
 
+def test_the_rollout_report_shows_no_wait_beside_a_denied_call(gateway, provider, one_agent):
+    rules = "[{tool: refund, action: approve}, {tool: wipe, action: deny}]"
+    served = gateway(KEYS, policy=f"{{mode: observe, tools: {{rules: {rules}}}}}")
+    provider.script(Reply(Call("refund"), Call("wipe")), "Done.")
+    one_agent(served, tools=["refund", "wipe"]).run("Go")
+
+    (ann,) = served.admin("GET", "/admin/rollout").json()
+
+    assert [each["code"] for each in ann["would_refuse"]] == ["tool_denied"]
+
+
 def test_the_rollout_report_covers_all_that_the_journal_has(gateway, ask, monkeypatch):
     served = gateway({**KEYS, "journal": {"days": 30}})
     ask(served, "one")
