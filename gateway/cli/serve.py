@@ -94,7 +94,6 @@ def server_settings(app: "App | Callable[[], App]", config: Config, workers: int
         factory=workers > 1,
         workers=workers,
         http=cast(type[asyncio.Protocol], connection),
-        interface="asgi3",
         ws="none",
         lifespan="on",
         log_config=None,

@@ -58,8 +58,10 @@ def brief_of(step: Snapshot) -> Brief:
         if attempt["reason"] != "side":
             billed, model = billed or bool(usage), billed_model(attempt)
             version = cache_details(attempt).get("prompt_version", "")
-    findings = step["findings"]
-    would_refuse = findings and [each["name"] for each in findings if each["detail"].get("would_refuse")]
+    would_refuse = []
+    for finding in step["findings"]:
+        if finding["detail"].get("would_refuse") and finding["name"] not in would_refuse:
+            would_refuse.append(finding["name"])
     fields = (
         step["tenant"],
         step["run"] or step["id"],
@@ -80,7 +82,7 @@ def brief_of(step: Snapshot) -> Brief:
         step["conversation"],
         version,
         step["flags"],
-        list(dict.fromkeys(would_refuse)) if would_refuse else [],
+        would_refuse,
         "",
     )
     return Brief._make(fields)

@@ -78,9 +78,10 @@ class Gate:
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)
         self.held_size += len(frame.raw) + _FRAME_SIZE
-        for part, _, text, _, _, _ in () if self._has_content else frame.slots:
-            if text or part.kind != "text":
-                self._has_content = True
+        if not self._has_content:
+            for part, _, text, _, _, _ in frame.slots:
+                if text or part.kind != "text":
+                    self._has_content = True
 
     def take_cleared(self) -> bytes:
         """Nothing goes before the first content, so that another attempt can still take this one's place."""

@@ -41,16 +41,16 @@ _SHUTTING_DOWN = "The gateway is shutting down, and `limits.drain_seconds` ran o
 _FAREWELL_SECONDS = 1  # for a client that has stopped reading
 
 
-Step = tuple[str, bool, Callable[..., Awaitable[None]]]
-"""A stage's name, `gives_way` and hook. The interpreter is slow to look them up on objects of many types."""
+Hook = tuple[str, bool, Callable[..., Awaitable[None]]]
+"""A stage's name, `gives_way` and method. The interpreter is slow to look them up on objects of many types."""
 
 
 @dataclass(slots=True)
 class Plan:
     """The stages that apply under one policy."""
 
-    request: list[Step]
-    attempt: list[Step]
+    request: list[Hook]
+    attempt: list[Hook]
     after: list[Stage]
     reply: list[Stage]
 
@@ -61,7 +61,7 @@ class Pipeline:
         self._services = services
         kinds = dict.fromkeys((*order.REQUEST, *order.ATTEMPT, order.ALWAYS, *order.REPLY))
         self._stages: dict[type[Stage], Stage] = {kind: kind(services, config) for kind in kinds}
-        self._first, self._settle = _request_steps([self._stages[order.REQUEST[0]]]), self._stages[order.ALWAYS]
+        self._first, self._settle = _request_hooks([self._stages[order.REQUEST[0]]]), self._stages[order.ALWAYS]
         self._plans: dict[tuple[object, ...], Plan] = {}
 
     async def serve(self, exchange: Exchange, begin: "Callable[[Pipeline, Exchange], Awaitable[None]]") -> None:
@@ -197,18 +197,18 @@ class Pipeline:
 
         attempt = chosen(order.ATTEMPT)
         after = [stage for stage in attempt if type(stage).after_attempt is not Stage.after_attempt]
-        steps: list[Step] = [(stage.name, stage.gives_way, stage.on_attempt) for stage in attempt]
+        hooks: list[Hook] = [(stage.name, stage.gives_way, stage.on_attempt) for stage in attempt]
         return Plan(
-            _request_steps(chosen(order.REQUEST[1:])), steps, after, chosen(order.REPLY) if conversational else []
+            _request_hooks(chosen(order.REQUEST[1:])), hooks, after, chosen(order.REPLY) if conversational else []
         )
 
 
-def _request_steps(stages: list[Stage]) -> list[Step]:
+def _request_hooks(stages: list[Stage]) -> list[Hook]:
     return [(stage.name, stage.gives_way, stage.on_request) for stage in stages]
 
 
-async def _run_request_stages(exchange: Exchange, steps: list[Step]) -> None:
-    for name, gives_way, on_request in steps:
+async def _run_request_stages(exchange: Exchange, hooks: list[Hook]) -> None:
+    for name, gives_way, on_request in hooks:
         if gives_way and exchange.client.load.is_crowded:
             await asyncio.sleep(0)
         exchange.stage, start = name, perf_counter()

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 
 from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
@@ -39,10 +39,11 @@ class App:
         mount_admin(self._own, self.services)
         mount_console(self._own)
 
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"][1:].partition("/")[0] not in _OWN_ROOTS:
-            return self._proxy.serve(scope, receive, send)
-        return self._own(scope, receive, send)
+            await self._proxy.serve(scope, receive, send)
+        else:
+            await self._own(scope, receive, send)
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:

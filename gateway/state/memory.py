@@ -122,7 +122,7 @@ class Memory:
             rows.append((scope + each.name, row := encode(link, recalled), ttl))
             if each.has_twins:
                 await self._add_twin(scope, each, row, min(ttl, ONE_SHOT_SECONDS))
-        await store.put_many(rows + exchange.rows, retired and [scope + name for name in retired])
+        await store.put_many(rows + exchange.rows, [scope + name for name in retired] if retired else ())
 
     async def _choose(
         self, exchange: Exchange, names: Names, echo: Echo, history: str, exact: bytes | None

@@ -124,7 +124,7 @@ class Metrics:
         return generate_latest(_Collected([*families.values(), *measured_now])), CONTENT_TYPE_LATEST
 
     def _time_stages(self, step: Snapshot, stages: dict[str, list[float]], times: dict[Series, list[float]]) -> None:
-        own, waited = 0.0, "tool_policy" if "approval" in step["flags"] else ""
+        own, waiting_stage = 0.0, "tool_policy" if "approval" in step["flags"] else ""
         for stage, start, seconds, index in step["timings"]:
             stages[stage].append(seconds)
             if stage == "upstream":
@@ -134,7 +134,7 @@ class Metrics:
                     times[self.first_chunks, attempt["provider"]].append(attempt["first_chunk_at"] - start)
                 if attempt["reason"] == "side":  # it is part of the time of the stage that asked
                     own -= seconds
-            elif stage != waited:
+            elif stage != waiting_stage:
                 own += seconds
         times[(self.overhead,)].append(max(0.0, own))
 

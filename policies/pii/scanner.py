@@ -35,8 +35,8 @@ def scan(text: str, patterns: Sequence[Pattern] = ()) -> list[Span]:
 
 def find_secrets(text: str) -> list[Span]:
     """The secrets alone, which is cheaper."""
-    spans = Scanner((), _SECRETS_CLUES).feed(text, True)
-    return spans and [span for span in spans if span.type == "SECRET"]
+    spans = Scanner(clues=_SECRETS_CLUES).feed(text, final=True)
+    return [span for span in spans if span.type == "SECRET"] if spans else []
 
 
 def excerpt(text: str, start: int = 0, length: int = 120) -> str:

@@ -97,7 +97,7 @@ class History:
     def carry_on(self, reply: Reply, grounding: bool) -> None:
         """Leaves for the next step what its request may not show."""
         exchange = self._exchange
-        made = reply.calls and [call for call in reply.calls if call.name not in self._answers]
+        made = [call for call in reply.calls if call.name not in self._answers] if reply.calls else []
         exchange.remember(CALL_COUNT, self.tool_calls + len(made) or None)
         self.results.expect(reply)
         if grounding and reply.stored_ids:
