@@ -59,7 +59,7 @@ class Provider(Section):
     api_version: str | None = Field(default=None, pattern=r"^[\w.-]+$")
     """Selects Azure's dated API, with the deployment in the URL. Without it, Azure's `v1` API is used."""
     headers: dict[str, SecretStr] = {}
-    """Sent with every call."""
+    """Sent with every call. A credential among them counts as a [key that the gateway holds](operations.md#tenants)."""
     proxy: SecretStr | None = None
     """The `http://` URL of a proxy, through which every call is tunnelled. By default, `HTTPS_PROXY`."""
     thinking: str | None = None
@@ -87,6 +87,11 @@ class Provider(Section):
         texts = [each.get_secret_value().removeprefix("Bearer ") for each in (self.api_key, *named) if each]
         spelled = [(text, (quoted := json.dumps(text)[1:-1]), quoted.replace("/", "\\/")) for text in texts if text]
         return list(dict.fromkeys(each.encode() for spellings in spelled for each in spellings))
+
+    @cached_property
+    def holds_key(self) -> bool:
+        """Callers share its account. Even a proxy's token in `headers` may stand for a key that the proxy holds."""
+        return bool(self.secrets)
 
     @field_validator("base_url")
     @classmethod

@@ -129,6 +129,7 @@ class Reply:
         "_growing",
         "_is_signed",
         "_unannounced",
+        "audio_ids",
         "calls",
         "complete",
         "consulted",
@@ -190,6 +191,8 @@ class Reply:
         """Those that the provider's own tools ran in."""
         self.files: dict[str, str] = {}
         """Those that its tools wrote or cited, each with its container if the reply names one."""
+        self.audio_ids: set[str] = set()
+        """Of spoken answers, by which a later request lets the model hear them again."""
         self.complete = False
         self.error: str | None = None
         """The provider's message, if it reported a failure inside a 200 response."""

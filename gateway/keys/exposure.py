@@ -8,14 +8,15 @@ from gateway.upstream.dialing import is_loopback
 
 
 def lends_provider_keys(config: Config, host: str) -> bool:
-    return any(provider.api_key for provider in config.providers.values()) and not is_loopback(host)
+    return any(provider.holds_key for provider in config.providers.values()) and not is_loopback(host)
 
 
 def check_exposure(config: Config, host: str, *, has_keys: bool) -> None:
     """`has_keys` tells of keys outside `config`."""
     if lends_provider_keys(config, host) and not (has_keys or config.keys or config.require_keys):
         raise ConfigError(
-            f"a provider has an `api_key` and no `keys` exist, so anyone who can reach `{host}` could spend with it. "
+            "a provider has an `api_key`, or a credential in `headers`, and no `keys` exist, "
+            f"so anyone who can reach `{host}` could spend with it. "
             "Add `keys` to the config, run `tidegate keys create NAME`, set `require_keys: true` to create keys "
             "later, or listen on 127.0.0.1."
         )

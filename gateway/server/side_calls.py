@@ -47,7 +47,7 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
     resource, target = api_path[1], first_target(exchange.config, exchange.dialect)
     lists_models = inbound.method in ("GET", "HEAD") and bool(_MODEL_LIST.fullmatch(resource))
     counts_tokens = inbound.method == "POST" and bool(_TOKEN_COUNT.fullmatch(resource))
-    holds_key = target.provider.api_key is not None
+    holds_key = target.provider.holds_key
     if not (lists_models or counts_tokens):
         _check_permitted(exchange, resource, holds_key)
     path, body = quote(inbound.path, safe="/:@"), await read_decoded(exchange)

@@ -36,7 +36,7 @@ class Identify(Stage):
 
     @cached_property
     def _apis_with_own_keys(self) -> set[str]:
-        return {provider.api for provider in self.config.providers.values() if provider.api_key}
+        return {provider.api for provider in self.config.providers.values() if provider.holds_key}
 
     async def on_request(self, exchange: Exchange) -> None:
         identity, caller = exchange.identity, exchange.caller

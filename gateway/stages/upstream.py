@@ -58,9 +58,10 @@ class Upstream(Stage):
         if "route" in exchange.scratch and attempt.reason != "side":
             self._note_health(exchange, attempt)
         # Even if the reply broke off: its client may have seen their ids.
-        if (attempt.reply.containers or attempt.reply.files) and attempt.target.provider.api_key is not None:
+        reply = attempt.reply
+        if (reply.containers or reply.files or reply.audio_ids) and attempt.target.provider.holds_key:
             try:
-                await claim_made(self.services.store, exchange.caller, attempt.reply, attempt.request.body)
+                await claim_made(self.services.store, exchange.caller, reply, attempt.request.body)
             except StateUnavailable:
                 exchange.flag("memory_unavailable")
 

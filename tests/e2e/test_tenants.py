@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
@@ -9,6 +10,7 @@ from gateway.demo.provider import Call, Failure, Gate, Raw, Reply, StreamError, 
 from policies.pii.masking import PLACEHOLDER
 from tests.support.gateways import providers_at
 from tests.support.money import PRICED
+from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 
 ALICE, BOB = "the-secret-key-of-alice", "the-secret-key-of-bob-0"
@@ -162,10 +164,10 @@ def naming(dialect, stored):
     }[dialect]
 
 
-@pytest.fixture
-def holding(provider, shared_gateway):
+@pytest.fixture(params=[{"api_key": HELD_KEY}, {"headers": {"Authorization": HELD_KEY}}], ids=["api_key", "headers"])
+def holding(request, provider, shared_gateway):
     """A gateway that holds the provider's key, and through which Alice has stored `object-1`."""
-    config = {"providers": providers_at(provider.url, api_key=HELD_KEY), "keys": KEYS}
+    config = {"providers": providers_at(provider.url, **request.param), "keys": KEYS}
     served = shared_gateway(config, policy={"passthrough": ["/v1/files*", "/v1/vector_stores*", "/v1/uploads*"]})
     provider.side_calls["/v1/files"] = Raw(b'{"id": "object-1"}')
     assert served.post("/v1/files", headers=bearer(ALICE), content=b"upload").status_code == 200
@@ -176,6 +178,30 @@ def test_a_stored_object_is_refused_wherever_another_key_names_it(holding, one_a
     for fields in naming(dialect, "object-1"):
         alice, bob = (one_agent(holding, dialect=dialect, key=key) for key in (ALICE, BOB))
         assert [each.post(each.body("Hi") | fields).code for each in (alice, bob)] == [None, "not_permitted"], fields
+
+
+def test_a_response_is_continued_only_by_the_key_that_got_it(holding, one_agent):
+    alice, bob = (one_agent(holding, dialect="responses", key=key) for key in (ALICE, BOB))
+    stored = {"previous_response_id": json.loads(alice.ask("Hi").raw)["id"]}
+    assert [each.post(each.body("More") | stored).code for each in (alice, bob)] == [None, "not_permitted"]
+
+
+def test_a_held_key_buys_no_unbilled_images(holding):
+    assert holding.post("/v1/images/generations", headers=bearer(BOB), json={}).status_code == 403
+
+
+@pytest.mark.parametrize("holder", ["message", "delta"])
+def test_a_spoken_answer_is_heard_again_only_by_the_key_that_got_it(provider, holding, holder):
+    def send(key, *history, **fields):
+        body = {"model": "gpt-audio", "messages": [*history, {"role": "user", "content": "Say it."}], **fields}
+        return holding.post("/v1/chat/completions", headers=bearer(key), json=body).status_code
+
+    spoken = {"role": "assistant", "audio": {"id": f"audio_{holder}"}}
+    answer = json.dumps({"id": "c", "choices": [{holder: spoken, "finish_reason": "stop"}]}).encode()
+    stream = Raw(b"data: %b\n\ndata: [DONE]\n\n" % answer, headers={"content-type": "text/event-stream"})
+    provider.script(stream if holder == "delta" else Raw(answer))
+    assert send(ALICE, stream=holder == "delta", audio={"voice": "alloy", "format": "pcm16"}) == 200
+    assert [send(key, {"role": "user", "content": "Hi"}, spoken) for key in (ALICE, BOB)] == [200, 403]
 
 
 @pytest.mark.parametrize(
@@ -204,12 +230,21 @@ def test_a_known_key_in_a_prompt_reaches_no_captured_content(gateway, provider, 
     assert "argv: run.py [SECRET] [SECRET]" in served.admin("GET", f"/admin/runs/{run}").text
 
 
+@pytest.fixture(params=["sqlite", "redis"])
+def redis_if_used(request):
+    """Its log of writes holds every value that was ever stored."""
+    with RedisServer(durable=True) if request.param == "redis" else nullcontext() as server:
+        yield server
+
+
 def test_a_provider_that_quotes_its_keys_gets_them_into_no_response_log_span_or_row(
-    provider, gateway_process, otlp, one_agent
+    provider, redis_if_used, gateway_process, otlp, one_agent
 ):
     providers = providers_at(provider.url, api_key=HELD_KEY, headers={"x-proxy-token": HELD_HEADER})
     env = {**otlp.env(), "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY"}
     config = {"providers": providers, "keys": KEYS, "journal": {"content": True}, "limits": {"keep_alive_seconds": 0.1}}
+    if redis_if_used:
+        config |= {"state": f"{redis_if_used.url}?timeout=20", "state_secret": "shared by the replicas of a test"}
     served, quote = gateway_process(config, env=env), f"Wrong: {HELD_KEY} and {HELD_HEADER}"
     answers = [
         Failure(401, quote, headers={"www-authenticate": quote}),
@@ -230,6 +265,9 @@ def test_a_provider_that_quotes_its_keys_gets_them_into_no_response_log_span_or_
     otlp.traces(len(answers) * len(cases))
     served.stop()
 
-    seen += [served.log.encode(), *otlp.payloads, *(path.read_bytes() for path in served.data_dir.iterdir())]
+    folder = redis_if_used.directory if redis_if_used else served.data_dir
+    stored = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert b"journal:1:chunk:" in stored
+    seen += [served.log.encode(), *otlp.payloads, stored]
     assert provider.last.headers["x-proxy-token"] == HELD_HEADER and b"Wrong: [provider key]" in seen[0]
     assert not [each for each in seen if b"provider-key-0123" in each or HELD_HEADER.encode() in each]

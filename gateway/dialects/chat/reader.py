@@ -108,6 +108,8 @@ class ChatReader(ReplyReader):
                 if text := message.get(field):
                     self._add_text(frame, choice, field, kind, text, (*path, field), spelled)
             self._read_nested(frame, choice, message, path)
+            if audio_id := string(dig(message, "audio", "id")):
+                self.reply.audio_ids.add(audio_id)
             transcript = dig(message, "audio", "transcript")
             self._add_text(frame, choice, "content", "text", transcript, (*path, "audio", "transcript"), None)
         if type(content) is list:

@@ -27,6 +27,11 @@ async def test_a_provider_key_is_not_lent_to_the_network(written, host):
         await check_start(load_config(written(HOLDING)), host)
 
 
+async def test_nor_is_one_in_a_header(written):
+    with pytest.raises(ConfigError, match="anyone who can reach"):
+        await check_start(load_config(written(HOLDING.replace("api_key: sk-held", "headers: {x-api-key: k}"))), "::")
+
+
 @pytest.mark.parametrize(
     ("text", "host"),
     [
@@ -36,6 +41,7 @@ async def test_a_provider_key_is_not_lent_to_the_network(written, host):
         (HOLDING + "keys: {bot: {secret: the-secret}}", "0.0.0.0"),
         (HOLDING + "require_keys: true", "0.0.0.0"),
         (HOLDING.replace(", api_key: sk-held", ""), "0.0.0.0"),
+        (HOLDING.replace("api_key: sk-held", "headers: {x-title: shop}"), "0.0.0.0"),
     ],
 )
 async def test_what_lends_nothing_may_start(written, text, host):
