@@ -1,4 +1,4 @@
-"""Checks that Tidegate's cost per unit stays flat at ten times the usual size, and weighs 1,000 open streams."""
+"""Checks that Tidegate's cost per unit stays flat at ten times the usual size, and weighs streams and names."""
 
 import argparse
 import asyncio
@@ -11,14 +11,17 @@ from typing import NamedTuple
 import uvloop
 
 from benchmarks.peers.load import BenchmarkError, send_all
-from benchmarks.peers.measure import measure
-from benchmarks.peers.processes import clean_up_on_sigterm, isolate
+from benchmarks.peers.measure import SETTLE_SECONDS, measure
+from benchmarks.peers.processes import MIB, clean_up_on_sigterm, isolate
 from benchmarks.peers.report import number, table
 from benchmarks.peers.targets import Rig, Target, open_rig
 from benchmarks.peers.workloads import Batch, Turn, agent_run, agent_turns, chat
 
 STREAMS = 1000
 STREAMS_GOAL_MIB = 300
+FIRST_NAMES, NAMES = 20_000, 80_000
+BYTES_A_NAME = 50
+"""Less than one kept string takes."""
 FLAT = 1.5
 """How much more a unit may cost at ten times the size. Noise explains that much; quadratic work would show as 10."""
 
@@ -143,6 +146,26 @@ async def open_streams(rig: Rig, target: Target, make: Callable[[Random], Turn],
     )
 
 
+def _by_a_stranger(number: int) -> Turn:
+    turn = Turn([{"role": "user", "content": "Hi"}], 5, model=f"made-up-{number}")
+    turn.headers["x-tidegate-user"] = f"user-{number}"
+    return turn
+
+
+async def made_up_names(target: Target) -> str:
+    await fresh(target)
+    memory = []
+    for numbers in (range(FIRST_NAMES), range(FIRST_NAMES, NAMES)):
+        await send_all(target.endpoint, [_by_a_stranger(each) for each in numbers], 16)
+        await asyncio.sleep(SETTLE_SECONDS)
+        memory.append(target.server.memory_mib())
+    each = (memory[1] - memory[0]) * MIB / (NAMES - FIRST_NAMES)
+    return (
+        f"Made-up models and users: {number(memory[0])} MiB after {FIRST_NAMES:,}, {number(memory[1])} after {NAMES:,}."
+        f" Under {BYTES_A_NAME} bytes for each further one: {'met' if each < BYTES_A_NAME else 'MISSED'}."
+    )
+
+
 async def run(cases: list[str], target_name: str) -> None:
     figures = "Units a request", "CPU ms a request", "CPU µs a unit", "Peak MiB added", "KiB a unit"
     rows = [["", "Unit", *figures, "Flat"]]
@@ -151,6 +174,8 @@ async def run(cases: list[str], target_name: str) -> None:
         if "streams" in cases:
             print(await open_streams(rig, target, partial(chat, length=60, stream=True), STREAMS_GOAL_MIB))
             print(await open_streams(rig, target, _streamed_agent_turn), end="\n\n", flush=True)
+        if "names" in cases:
+            print(await made_up_names(target), end="\n\n", flush=True)
         for case in (CASES[name] for name in cases if name in CASES):
             costs = [await per_unit(rig, target, case, label) for label in case.batches]
             for label, cost, verdict in zip(case.batches, costs, ("", flatness(*costs)), strict=True):
@@ -161,7 +186,7 @@ async def run(cases: list[str], target_name: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=["streams", *CASES], default=["streams", *CASES])
+    parser.add_argument("--cases", nargs="+", choices=(cases := ["streams", "names", *CASES]), default=cases)
     parser.add_argument("--target", choices=["tidegate", "tidegate-redis"], default="tidegate")
     options = parser.parse_args()
     isolate()

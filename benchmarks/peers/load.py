@@ -42,7 +42,7 @@ async def _send(
 ) -> float:
     body = turn.body()
     started = time.perf_counter()
-    async with session.post(f"{endpoint.url}/v1/chat/completions", data=body) as response:
+    async with session.post(f"{endpoint.url}/v1/chat/completions", data=body, headers=turn.headers) as response:
         if response.status != 200:
             raise BenchmarkError(f"{endpoint.name} answered {response.status}: {(await response.text())[:500]}")
         streamed = turn.request.get("stream")

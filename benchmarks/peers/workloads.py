@@ -55,6 +55,7 @@ class Turn:
     def __init__(self, messages: list[Json], length: int, **fields: Any) -> None:
         self.request = {"model": MODEL, "max_tokens": length, **fields, "messages": list(messages)}
         self.answer = answer_to(self.request, length)
+        self.headers: dict[str, str] = {}
 
     def body(self) -> bytes:
         return orjson.dumps(self.request)

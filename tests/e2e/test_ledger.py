@@ -103,6 +103,7 @@ def test_after_a_mixed_load_the_ledger_is_the_providers_bill_and_the_listed_esti
 
 
 def test_a_killed_process_loses_no_spend_and_leaves_no_hold(provider, gateway, gateway_process, config, one_agent):
+    config["policies"] = {"default": {"budgets": {"key": {"max_usd_per_day": 0.22}}}}  # the four holds take 0.20
     doomed, survivor, gate = gateway_process({**config, "hold_seconds": 2}), gateway(config), Gate()
     assert [one_agent(doomed).ask("Hi").status for _ in range(3)] == [200] * 3
     settled = provider.cost(**RATES)
@@ -118,6 +119,8 @@ def test_a_killed_process_loses_no_spend_and_leaves_no_hold(provider, gateway, g
     assert ([each["reason"] for each in expired], totals["held_usd"]) == (["hold_expired"] * len(DIALECTS), 0)
     assert all(0 < each["usd"] < 0.05 for each in expired)
     assert nano(totals["total"]["spent_usd"]) == nano(settled) + sum(nano(each["usd"]) for each in expired)
+    after = one_agent(survivor, max_tokens=5000).ask("Hi")
+    assert after.status == 200 and "max_tokens_lowered" not in after.flags
 
 
 @pytest.mark.parametrize(
