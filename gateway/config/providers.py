@@ -21,6 +21,8 @@ _DIALECTS = {
 _FRAMING = ("host", "connection", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _CREDENTIAL_NAME = re.compile(r"(?:authorization|auth|key|token|secret|password)$", re.IGNORECASE)
+_SCHEME = re.compile(r"^[A-Za-z-]+ +")
+PROVIDER_KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"))
 
 
 class Timeouts(Section):
@@ -84,7 +86,7 @@ class Provider(Section):
     def secrets(self) -> list[bytes]:
         """Its credentials, as they stand in text and in JSON."""
         named = [value for name, value in self.headers.items() if _CREDENTIAL_NAME.search(name)]
-        texts = [each.get_secret_value().removeprefix("Bearer ") for each in (self.api_key, *named) if each]
+        texts = [_SCHEME.sub("", each.get_secret_value()) for each in (self.api_key, *named) if each]
         spelled = [(text, (quoted := json.dumps(text)[1:-1]), quoted.replace("/", "\\/")) for text in texts if text]
         return list(dict.fromkeys(each.encode() for spellings in spelled for each in spellings))
 
@@ -92,6 +94,10 @@ class Provider(Section):
     def holds_key(self) -> bool:
         """Callers share its account. Even a proxy's token in `headers` may stand for a key that the proxy holds."""
         return bool(self.secrets)
+
+    @cached_property
+    def takes_callers_key(self) -> bool:
+        return self.api_key is None and PROVIDER_KEY_HEADERS.isdisjoint(name.lower().encode() for name in self.headers)
 
     @field_validator("base_url")
     @classmethod
@@ -165,6 +171,11 @@ class ProviderSettings(Section):
         """By dialect: the first provider that speaks it, or else the first of its API."""
         last_first = reversed(self.providers.items())
         return self.home_providers | {dialect: name for name, provider in last_first for dialect in provider.spoken}
+
+    @cached_property
+    def shared_apis(self) -> frozenset[str]:
+        """Those at which some provider has a held key. All their stored objects need an owner, whichever one serves."""
+        return frozenset(provider.api for provider in self.providers.values() if provider.holds_key)
 
     @field_validator("providers")
     @classmethod

@@ -129,7 +129,6 @@ class Reply:
         "_growing",
         "_is_signed",
         "_unannounced",
-        "audio_ids",
         "calls",
         "complete",
         "consulted",
@@ -150,6 +149,7 @@ class Reply:
         "is_translated",
         "listener",
         "model",
+        "other_objects",
         "parts",
         "prompt_was_too_long",
         "service_tier",
@@ -191,8 +191,8 @@ class Reply:
         """Those that the provider's own tools ran in."""
         self.files: dict[str, str] = {}
         """Those that its tools wrote or cited, each with its container if the reply names one."""
-        self.audio_ids: set[str] = set()
-        """Of spoken answers, by which a later request lets the model hear them again."""
+        self.other_objects: set[str] = set()
+        """What else the provider keeps for a while: spoken answers, and a stored completion."""
         self.complete = False
         self.error: str | None = None
         """The provider's message, if it reported a failure inside a 200 response."""

@@ -29,7 +29,9 @@ _STORAGE = re.compile(
     r"(?:files|uploads|vector_stores|conversations|containers|skills|cachedContents|fileSearchStores)(?:/[^:]*)?"
     r"|moderations|audio/speech|images/\w+|responses/[^/]+/cancel"
 )
-_COLLECTION = re.compile(r"(?:messages/batches|[^/:]+)(?:/([^/:]+))?")
+_COLLECTION = re.compile(
+    r"(?:messages/batches|chat/completions|audio/voice\w+|(?:fine_tuning|chatkit)/\w+|[^/:]+)(?:/([^/:]+))?"
+)
 
 
 async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) -> None:
@@ -65,9 +67,10 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
             if 300 <= response.status < 400 and response.header(b"location"):  # not a 304, or an upload's 308
                 raise redirected(response, target.name)
             makes_or_lists = not counts_tokens and (not object_id or resource.endswith("/complete"))
+            notes_owner = holds_key or (inbound.method == "POST" and target.provider.api in exchange.config.shared_apis)
             if response.status == 404 and lists_models and (entry := alias_entry(exchange, target, resource)):
                 await _answer_here(exchange, entry)
-            elif lists_models or not response.is_success or (holds_key and makes_or_lists):
+            elif lists_models or not response.is_success or (notes_owner and makes_or_lists):
                 await _answer_whole(services, exchange, target, response, lists_models)
             else:
                 await _pass_on(exchange, response)

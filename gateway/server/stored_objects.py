@@ -35,6 +35,11 @@ async def only_own(store: Store, caller: Caller, body: bytes) -> bytes:
         if entries := [entry for _, entry in objects(value)]:
             own = await owned(store, caller, [_id_of(entry) for entry in entries])
             listing.set((key,), [entry for entry, is_own in zip(entries, own, strict=True) if is_own])
+    shown: list[Any] = [_id_of(entry) for _, entry in objects(listing.get(("data",)))] or [None]
+    if listing.get(("first_id",)):
+        listing.set(("first_id",), shown[0])
+    if listing.get(("last_id",)) and not listing.get(("has_more",)):  # otherwise it is the only way to the next page
+        listing.set(("last_id",), shown[-1])
     return listing.to_bytes()
 
 

@@ -1,5 +1,4 @@
 import contextlib
-from functools import cached_property
 
 from budgets.storage.errors import StateUnavailable
 from gateway.dialects.clients import (
@@ -10,14 +9,15 @@ from gateway.dialects.clients import (
     naming,
     starts_a_run,
 )
-from gateway.dialects.segments import Segment
+from gateway.dialects.document import dig
+from gateway.dialects.segments import Segment, string
 from gateway.pipeline.exchange import TRACE, Exchange, new_id, new_run_id
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.stages.mask import Mask
 from gateway.state.edit_store import EditRecord
 from gateway.state.edits import Edits
-from gateway.state.links import digest_text
+from gateway.state.links import digest_text, is_unique_id
 from gateway.state.memory import Found
 from gateway.state.ownership import check_use, named_objects
 from gateway.state.turns import Turn
@@ -34,10 +34,6 @@ class Identify(Stage):
 
     name = "identify"
 
-    @cached_property
-    def _apis_with_own_keys(self) -> set[str]:
-        return {provider.api for provider in self.config.providers.values() if provider.holds_key}
-
     async def on_request(self, exchange: Exchange) -> None:
         identity, caller = exchange.identity, exchange.caller
         identity.run = _named_run(exchange)
@@ -50,7 +46,7 @@ class Identify(Stage):
         exchange.edits = Edits(exchange, record)
         if identity.previous and identity.previous.edits:
             await self._replay(exchange, record, identity.previous)
-        if exchange.dialect.api in self._apis_with_own_keys:
+        if exchange.dialect.api in self.config.shared_apis:
             await self._check_ownership(exchange)
 
     async def _place(self, exchange: Exchange) -> None:
@@ -123,7 +119,9 @@ class Identify(Stage):
         made_here = [each for each in (*request.stored_references, request.stored_conversation) if each]
         options = {key: value for key, value in request.body.items() if key not in request.prompt_keys}
         pieces = [each.value for each in (*request.tools, *request.system, *exchange.unseen_messages)]
-        await check_use(self.services.store, exchange.caller, made_here, named_objects([options, *pieces]))
+        # The provider may load an item by its id. Some servers give every reply's items the same short ones.
+        items = [each for piece in pieces if is_unique_id(each := string(dig(piece, "id")))]
+        await check_use(self.services.store, exchange.caller, made_here, named_objects([options, *pieces], items))
 
 
 def _named_run(exchange: Exchange) -> str:

@@ -59,7 +59,7 @@ class Upstream(Stage):
             self._note_health(exchange, attempt)
         # Even if the reply broke off: its client may have seen their ids.
         reply = attempt.reply
-        if (reply.containers or reply.files or reply.audio_ids) and attempt.target.provider.holds_key:
+        if (reply.containers or reply.files or reply.other_objects) and attempt.target.provider.holds_key:
             try:
                 await claim_made(self.services.store, exchange.caller, reply, attempt.request.body)
             except StateUnavailable:

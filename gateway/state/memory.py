@@ -115,7 +115,8 @@ class Memory:
         for names in () if request.opaque or signatures[0].unique else others:
             name, has_twins = names.exact(turn.head, turn.history, signatures[0]), bool(edits) and not turn.is_unique
             entries.append((turn._replace(name=name, has_twins=has_twins), names.links(turn.history, signatures)))
-        rows = owner_rows(exchange.caller, reply.stored_ids) if attempt.target.provider.holds_key else []
+        is_shared = reply.stored_ids and exchange.dialect.api in exchange.config.shared_apis
+        rows = owner_rows(exchange.caller, reply.stored_ids) if is_shared else []
         for each, links in entries:
             link = link_to(each)
             rows += [(scope + name, link, ttl) for name in links]

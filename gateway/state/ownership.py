@@ -15,13 +15,14 @@ RESPONSE_SECONDS = 30 * 86400  # as long as providers keep a response
 _SHARED = b""
 _ID_FIELDS = frozenset(
     "file_id file_ids fileUri file_uri input_file_id training_file validation_file vector_store_ids container "  # noqa: SIM905
-    "container_id skill_id cachedContent cached_content fileSearchStoreNames file_search_store_names audio".split()
+    "container_id skill_id cachedContent cached_content fileSearchStoreNames file_search_store_names audio "
+    "voice approval_request_id comparison_response_id previous_message_id".split()
 )
 _SCHEMA_FIELDS = frozenset(("parameters", "input_schema", "function", "functionDeclarations", "schema"))
 
 
 def named_objects(value: Any, found: list[str] | None = None) -> list[str]:
-    """The files, stores, containers, skills, caches and spoken answers that a piece of a request names."""
+    """The files, stores, containers and other objects that a piece of a request names."""
     found = [] if found is None else found
     for key, item in value.items() if type(value) is dict else enumerate(value if type(value) is list else ()):
         if key in _ID_FIELDS:
@@ -41,7 +42,7 @@ def owner_rows(
 async def claim_made(store: Store, caller: Caller, reply: Reply, request: Any) -> None:
     """What the request itself names was not made by this reply: it may be the operator's, for every key."""
     named, containers = set(named_objects(request)), set(reply.containers)
-    rows = owner_rows(caller, (containers | reply.audio_ids) - named)
+    rows = owner_rows(caller, (containers | reply.other_objects) - named)
     rows += [(_key(each), _SHARED, RESPONSE_SECONDS) for each in containers & named]  # A later turn may not name it.
     await _put_if_absent(store, rows)
     files = {file: container for file, container in reply.files.items() if file not in named}

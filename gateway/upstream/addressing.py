@@ -2,8 +2,7 @@
 
 from urllib.parse import quote, unquote_to_bytes
 
-from gateway.config.providers import Provider
-from gateway.keys.credentials import PROVIDER_KEY_HEADERS
+from gateway.config.providers import PROVIDER_KEY_HEADERS, Provider
 from gateway.pipeline.client import Headers
 from gateway.pipeline.exchange import Exchange
 from gateway.upstream.target import Target

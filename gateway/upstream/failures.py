@@ -21,13 +21,13 @@ def may_work_elsewhere(attempt: Attempt) -> bool:
     """False where the fault is the request's, or that of the caller's own key."""
     status = attempt.status
     if status in _ACCOUNT_FAULTS:
-        return attempt.target.provider.api_key is not None or attempt.reason == "fallback"
+        return not attempt.target.provider.takes_callers_key or attempt.reason == "fallback"
     return status < 400 or status == 404 or _is_transient(status)
 
 
 def is_the_deployments_fault(attempt: Attempt) -> bool:
     """One caller's oversized prompt, or a limit on their own key, must not send everyone else away."""
-    if 400 <= attempt.status < 500 and attempt.target.provider.api_key is None:
+    if 400 <= attempt.status < 500 and attempt.target.provider.takes_callers_key:
         return False
     return may_work_elsewhere(attempt) and not attempt.reply.prompt_was_too_long
 

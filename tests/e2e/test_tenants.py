@@ -140,11 +140,13 @@ def naming(dialect, stored):
         return {"messages": [{"role": "user", "content": [*content, {"type": "text", "text": "Hi"}]}]}
 
     return {
-        "chat": [blocks({"type": "file", "file": {"file_id": stored}})],
+        "chat": [blocks({"type": "file", "file": {"file_id": stored}}), {"audio": {"voice": {"id": stored}}}],
         "responses": [
             {"input": [{"role": "developer", "content": file}, hello]},
             {"input": [{"type": "function_call_output", "call_id": "c", "output": file}]},
             {"input": [{"type": "item_reference", "id": stored}, hello]},
+            {"input": [{"type": "mcp_approval_response", "approve": True, "approval_request_id": stored}]},
+            {"prompt_cache_options": {"comparison_response_id": stored}},
             {"conversation": {"id": stored}},
             {"prompt": {"id": "pmpt_1", "variables": {"page": file[0]}}},
             {"tools": [{"type": "file_search", "vector_store_ids": [stored]}]},
@@ -154,6 +156,7 @@ def naming(dialect, stored):
         "messages": [
             blocks({"type": "document", "source": {"type": "file", "file_id": stored}}),
             blocks({"type": "container_upload", "file_id": stored}),
+            {"diagnostics": {"previous_message_id": stored}},
             {"container": {"skills": [{"type": "custom", "skill_id": stored}]}},
         ],
         "gemini": [
@@ -168,7 +171,9 @@ def naming(dialect, stored):
 def holding(request, provider, shared_gateway):
     """A gateway that holds the provider's key, and through which Alice has stored `object-1`."""
     config = {"providers": providers_at(provider.url, **request.param), "keys": KEYS}
-    served = shared_gateway(config, policy={"passthrough": ["/v1/files*", "/v1/vector_stores*", "/v1/uploads*"]})
+    served = shared_gateway(
+        config, policy={"passthrough": ["/v1/files*", "/v1/vector_stores*", "/v1/uploads*", "/v1/chat/completions*"]}
+    )
     provider.side_calls["/v1/files"] = Raw(b'{"id": "object-1"}')
     assert served.post("/v1/files", headers=bearer(ALICE), content=b"upload").status_code == 200
     return served
@@ -184,6 +189,57 @@ def test_a_response_is_continued_only_by_the_key_that_got_it(holding, one_agent)
     alice, bob = (one_agent(holding, dialect="responses", key=key) for key in (ALICE, BOB))
     stored = {"previous_response_id": json.loads(alice.ask("Hi").raw)["id"]}
     assert [each.post(each.body("More") | stored).code for each in (alice, bob)] == [None, "not_permitted"]
+
+
+@pytest.mark.parametrize(
+    ("item", "code"), [("rs_0123456789abcdef", "not_permitted"), ("rs_0", None)], ids=["unique", "reused"]
+)
+def test_a_replys_item_is_replayed_only_by_the_key_that_got_it(provider, holding, one_agent, item, code):
+    alice, bob = (one_agent(holding, dialect="responses", key=key) for key in (ALICE, BOB))
+    hello, thought = {"role": "user", "content": "Hi"}, {"type": "reasoning", "id": item, "summary": []}
+    provider.script(Raw(json.dumps({"id": "resp_1", "status": "completed", "output": [thought]}).encode()))
+    alice.post(alice.body("Hi"))
+    replay = {"input": [hello, thought, hello]}
+    assert [each.post(each.body("Hi") | replay).code for each in (alice, bob)] == [None, code]
+
+
+def test_a_stored_completion_is_seen_only_by_the_key_that_got_it(provider, holding, one_agent):
+    made = json.loads(one_agent(holding, key=ALICE, extra={"store": True}).ask("Hi").raw)["id"]
+    page = {"data": [{"id": made}], "first_id": made, "last_id": made, "has_more": False}
+    provider.side_calls["/v1/chat/completions"] = Raw(json.dumps(page).encode())
+    provider.side_calls[path := f"/v1/chat/completions/{made}/messages"] = Raw(b"{}")
+    try:
+        hers, his = (holding.get("/v1/chat/completions", headers=bearer(key)) for key in (ALICE, BOB))
+    finally:
+        del provider.side_calls["/v1/chat/completions"]
+    assert hers.json() == page and his.status_code == 200 and made not in his.text
+    assert [holding.get(path, headers=bearer(key)).status_code for key in (ALICE, BOB)] == [200, 403]
+
+
+def test_a_key_held_for_another_provider_takes_no_object_from_its_maker(provider, gateway, one_agent):
+    plain = providers_at(provider.url)["openai"]
+    served = gateway({"providers": {"own": plain, "other": plain | {"api_key": HELD_KEY}}})
+    alice = one_agent(served, dialect="responses", key=ALICE)
+    provider.side_calls["/v1/conversations"] = Raw(b'{"id": "conv_1"}')
+    served.post("/v1/conversations", headers=bearer(ALICE), json={})
+    for stored in ({"previous_response_id": json.loads(alice.ask("Hi").raw)["id"]}, {"conversation": "conv_1"}):
+        assert alice.post(alice.body("More") | stored).status == 200
+
+
+@pytest.mark.parametrize("scheme", ["Bearer", "bearer", "Api-Key"])
+def test_a_key_in_a_header_is_hidden_without_its_scheme(provider, gateway, one_agent, scheme):
+    served = gateway({"providers": providers_at(provider.url, headers={"authorization": f"{scheme} {HELD_HEADER}"})})
+    provider.always(Failure(401, f"Wrong: {HELD_HEADER}"))
+    assert b"Wrong: [provider key]" in one_agent(served).ask("Hi").raw
+
+
+@pytest.mark.parametrize(("header", "status"), [("Authorization", 200), ("x-proxy-token", 401)])
+def test_a_refused_key_leads_to_the_fallback_unless_it_is_the_callers(provider, gateway, one_agent, header, status):
+    plain = providers_at(provider.url)["openai"]
+    providers = {"a": plain | {"headers": {header: HELD_HEADER}}, "b": plain | {"api_key": HELD_KEY}}
+    served = gateway({"providers": providers}, policy={"routes": [{"to": ["a/*", "b/*"]}]})
+    provider.script(Failure(401, "No."))
+    assert one_agent(served).ask("Hi").status == status
 
 
 def test_a_held_key_buys_no_unbilled_images(holding):

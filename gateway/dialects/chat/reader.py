@@ -70,6 +70,8 @@ class ChatReader(ReplyReader):
         reply = self.reply
         if not reply.id:
             reply.id, reply.model = string(body.get("id")), string(body.get("model"))
+            if reply.id and self._request.body.get("store") is True:
+                reply.other_objects.add(reply.id)
         if error := body.get("error"):
             self._fail(error)
         for position, choice in enumerate(body.get("choices") or ()):
@@ -109,7 +111,7 @@ class ChatReader(ReplyReader):
                     self._add_text(frame, choice, field, kind, text, (*path, field), spelled)
             self._read_nested(frame, choice, message, path)
             if audio_id := string(dig(message, "audio", "id")):
-                self.reply.audio_ids.add(audio_id)
+                self.reply.other_objects.add(audio_id)
             transcript = dig(message, "audio", "transcript")
             self._add_text(frame, choice, "content", "text", transcript, (*path, "audio", "transcript"), None)
         if type(content) is list:
