@@ -22,7 +22,7 @@ _FRAMING = ("host", "connection", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _CREDENTIAL_NAME = re.compile(r"(?:authorization|auth|key|token|secret|password)$", re.IGNORECASE)
 _SCHEME = re.compile(r"^[A-Za-z-]+ +")
-PROVIDER_KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"))
+_KEY_HEADERS = {"openai": "authorization", "anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 
 
 class Timeouts(Section):
@@ -86,7 +86,8 @@ class Provider(Section):
     def secrets(self) -> list[bytes]:
         """Its credentials, as they stand in text and in JSON."""
         named = [value for name, value in self.headers.items() if _CREDENTIAL_NAME.search(name)]
-        texts = [_SCHEME.sub("", each.get_secret_value()) for each in (self.api_key, *named) if each]
+        texts = [self.api_key.get_secret_value().removeprefix("Bearer ")] if self.api_key else []
+        texts += [_SCHEME.sub("", each.get_secret_value()) for each in named]
         spelled = [(text, (quoted := json.dumps(text)[1:-1]), quoted.replace("/", "\\/")) for text in texts if text]
         return list(dict.fromkeys(each.encode() for spellings in spelled for each in spellings))
 
@@ -96,8 +97,12 @@ class Provider(Section):
         return bool(self.secrets)
 
     @cached_property
+    def key_header(self) -> str:
+        return "api-key" if self.azure else _KEY_HEADERS[self.api]
+
+    @cached_property
     def takes_callers_key(self) -> bool:
-        return self.api_key is None and PROVIDER_KEY_HEADERS.isdisjoint(name.lower().encode() for name in self.headers)
+        return self.api_key is None and self.key_header not in map(str.lower, self.headers)
 
     @field_validator("base_url")
     @classmethod
@@ -174,7 +179,7 @@ class ProviderSettings(Section):
 
     @cached_property
     def shared_apis(self) -> frozenset[str]:
-        """Those at which some provider has a held key. All their stored objects need an owner, whichever one serves."""
+        """Those at which some provider has a held key. Ownership is checked before a request is routed."""
         return frozenset(provider.api for provider in self.providers.values() if provider.holds_key)
 
     @field_validator("providers")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
-from gateway.config.providers import PROVIDER_KEY_HEADERS
 from gateway.keys.records import digest_of
 from gateway.pipeline.inbound import Inbound
 
 KEY_HEADER = "x-tidegate-key"
+PROVIDER_KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"))
 _HEADERS = PROVIDER_KEY_HEADERS | {KEY_HEADER.encode()}
 _QUERY = "?key"
 

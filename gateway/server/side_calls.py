@@ -67,7 +67,8 @@ async def side_call(services: Services, pipeline: Pipeline, exchange: Exchange) 
             if 300 <= response.status < 400 and response.header(b"location"):  # not a 304, or an upload's 308
                 raise redirected(response, target.name)
             makes_or_lists = not counts_tokens and (not object_id or resource.endswith("/complete"))
-            notes_owner = holds_key or (inbound.method == "POST" and target.provider.api in exchange.config.shared_apis)
+            opens_a_conversation = (inbound.method, resource) == ("POST", "conversations")
+            notes_owner = holds_key or (opens_a_conversation and target.provider.api in exchange.config.shared_apis)
             if response.status == 404 and lists_models and (entry := alias_entry(exchange, target, resource)):
                 await _answer_here(exchange, entry)
             elif lists_models or not response.is_success or (notes_owner and makes_or_lists):
@@ -114,7 +115,7 @@ async def _answer_whole(
     elif lists_models:
         body = visible_models(exchange, target, body)
     elif exchange.inbound.method == "GET":
-        body = await only_own(services.store, exchange.caller, body)
+        body = await only_own(services.store, exchange.caller, body, exchange.inbound.path.endswith("/audio/voices"))
     else:
         await record_made(services.store, exchange.caller, body)
     exchange.status = response.status

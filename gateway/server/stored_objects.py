@@ -29,17 +29,16 @@ async def record_made(store: Store, caller: Caller, body: bytes) -> None:
     await store.put_many(owner_rows(caller, filter(None, ids), ttl=None))
 
 
-async def only_own(store: Store, caller: Caller, body: bytes) -> bytes:
+async def only_own(store: Store, caller: Caller, body: bytes, has_built_ins: bool) -> bytes:
     listing = Document(_json(body), body)
     for key, value in listing.root.items() if isinstance(listing.root, dict) else ():
         if entries := [entry for _, entry in objects(value)]:
             own = await owned(store, caller, [_id_of(entry) for entry in entries])
-            listing.set((key,), [entry for entry, is_own in zip(entries, own, strict=True) if is_own])
-    shown: list[Any] = [_id_of(entry) for _, entry in objects(listing.get(("data",)))] or [None]
-    if listing.get(("first_id",)):
-        listing.set(("first_id",), shown[0])
-    if listing.get(("last_id",)) and not listing.get(("has_more",)):  # otherwise it is the only way to the next page
-        listing.set(("last_id",), shown[-1])
+            wanted = (True, None) if has_built_ins else (True,)
+            listing.set((key,), [entry for entry, is_own in zip(entries, own, strict=True) if is_own in wanted])
+    if listing.get(("last_id",)) and not listing.get(("has_more",)):  # otherwise they lead to the next page
+        shown: list[Any] = [_id_of(entry) for _, entry in objects(listing.get(("data",)))] or [None]
+        listing.set_all({("first_id",): shown[0], ("last_id",): shown[-1]})
     return listing.to_bytes()
 
 

@@ -115,8 +115,7 @@ class Memory:
         for names in () if request.opaque or signatures[0].unique else others:
             name, has_twins = names.exact(turn.head, turn.history, signatures[0]), bool(edits) and not turn.is_unique
             entries.append((turn._replace(name=name, has_twins=has_twins), names.links(turn.history, signatures)))
-        is_shared = reply.stored_ids and exchange.dialect.api in exchange.config.shared_apis
-        rows = owner_rows(exchange.caller, reply.stored_ids) if is_shared else []
+        rows = owner_rows(exchange.caller, _to_own(exchange, attempt)) if reply.stored_ids else []
         for each, links in entries:
             link = link_to(each)
             rows += [(scope + name, link, ttl) for name in links]
@@ -170,6 +169,13 @@ class Memory:
 
 def _scope(exchange: Exchange) -> str:
     return f"turn:{exchange.caller.tenant}:"
+
+
+def _to_own(exchange: Exchange, attempt: Attempt) -> list[str]:
+    """Under the caller's own key, only the response: it needs an owner to be continued."""
+    if attempt.target.provider.holds_key:
+        return attempt.reply.stored_ids
+    return [attempt.reply.id] if exchange.dialect.api in exchange.config.shared_apis else []
 
 
 def _plain(token: str) -> str:

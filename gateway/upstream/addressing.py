@@ -2,7 +2,8 @@
 
 from urllib.parse import quote, unquote_to_bytes
 
-from gateway.config.providers import PROVIDER_KEY_HEADERS, Provider
+from gateway.config.providers import Provider
+from gateway.keys.credentials import PROVIDER_KEY_HEADERS
 from gateway.pipeline.client import Headers
 from gateway.pipeline.exchange import Exchange
 from gateway.upstream.target import Target
@@ -17,11 +18,6 @@ _NOT_FORWARDED = PROVIDER_KEY_HEADERS | frozenset(
 _OWN_PREFIXES = (b"x-tidegate-", b"x-forwarded-")  # what a proxy in front adds names the operator's hosts and users
 _ACCOUNT = frozenset((b"openai-organization", b"openai-project", b"x-goog-user-project"))
 _API_NEUTRAL = frozenset((b"user-agent", b"traceparent", b"tracestate"))
-_KEY_HEADERS = {
-    "openai": (b"authorization", "Bearer "),
-    "anthropic": (b"x-api-key", ""),
-    "gemini": (b"x-goog-api-key", ""),
-}
 _BY_DEPLOYMENT = ("/chat/completions", "/embeddings")
 
 
@@ -40,9 +36,9 @@ def headers_for(exchange: Exchange, target: Target, rewritten: bool) -> Headers:
     if not at_home:
         headers = [each for each in headers if each[0] not in _ACCOUNT]
     if provider.api_key is not None:
-        name, scheme = (b"api-key", "") if provider.azure else _KEY_HEADERS[provider.api]
-        headers.append((name, (scheme + provider.api_key.get_secret_value()).encode()))
-    elif at_home and (own := exchange.caller.credential.encode("latin-1", "replace")):
+        scheme = "Bearer " if provider.key_header == "authorization" else ""
+        headers.append((provider.key_header.encode(), (scheme + provider.api_key.get_secret_value()).encode()))
+    elif at_home and provider.takes_callers_key and (own := exchange.caller.credential.encode("latin-1", "replace")):
         # Another of these headers may hold a Tidegate key.
         headers += [
             each for each in inbound if each[0] in PROVIDER_KEY_HEADERS and own in (each[1], each[1][7:].strip())
@@ -60,7 +56,7 @@ def url_for(exchange: Exchange, target: Target, path: str, rewritten: bool) -> s
     url = _azure_url(provider, target.model, path) if provider.azure else provider.base_url + path
     if not (exchange.inbound.query or provider.api_version):
         return url
-    own = exchange.caller.credential if provider.api_key is None and _is_home(exchange, target) else ""
+    own = exchange.caller.credential if provider.takes_callers_key and _is_home(exchange, target) else ""
     fields = []
     for field in filter(None, exchange.inbound.query.split(b"&")):
         name, _, value = (unquote_to_bytes(each) for each in field.partition(b"="))

@@ -172,7 +172,16 @@ def holding(request, provider, shared_gateway):
     """A gateway that holds the provider's key, and through which Alice has stored `object-1`."""
     config = {"providers": providers_at(provider.url, **request.param), "keys": KEYS}
     served = shared_gateway(
-        config, policy={"passthrough": ["/v1/files*", "/v1/vector_stores*", "/v1/uploads*", "/v1/chat/completions*"]}
+        config,
+        policy={
+            "passthrough": [
+                "/v1/files*",
+                "/v1/vector_stores*",
+                "/v1/uploads*",
+                "/v1/chat/completions*",
+                "/v1/audio/voices",
+            ]
+        },
     )
     provider.side_calls["/v1/files"] = Raw(b'{"id": "object-1"}')
     assert served.post("/v1/files", headers=bearer(ALICE), content=b"upload").status_code == 200
@@ -224,6 +233,24 @@ def test_a_key_held_for_another_provider_takes_no_object_from_its_maker(provider
     served.post("/v1/conversations", headers=bearer(ALICE), json={})
     for stored in ({"previous_response_id": json.loads(alice.ask("Hi").raw)["id"]}, {"conversation": "conv_1"}):
         assert alice.post(alice.body("More") | stored).status == 200
+    provider.side_calls["/v1/files"] = Raw(b'{"id": "file-1"}')
+    served.post("/v1/files", headers=bearer(ALICE), content=b"upload")
+    rotated = one_agent(served, key="the-next-key-of-alice")
+    assert rotated.post(rotated.body("Hi") | naming("chat", "file-1")[0]).status == 200
+
+
+def test_a_filtered_list_keeps_its_cursors_and_built_in_voices(provider, holding):
+    cursors = {"first_id": "object-1", "last_id": "object-1", "has_more": True}
+    provider.side_calls["/v1/files"] = Raw(json.dumps({"data": [{"id": "object-1"}], **cursors}).encode())
+    provider.side_calls["/v1/audio/voices"] = Raw(b'{"voices": [{"id": "bella"}, {"id": "object-1"}]}')
+    assert holding.get("/v1/files", headers=bearer(BOB)).json() == {"data": [], **cursors}
+    assert holding.get("/v1/audio/voices", headers=bearer(BOB)).json() == {"voices": [{"id": "bella"}]}
+
+
+def test_a_placeholder_for_a_key_garbles_no_error(provider, gateway, one_agent):
+    provider.always(Failure(400, "model is required"))
+    served = gateway({"providers": providers_at(provider.url, api_key="not required")})
+    assert b"model is required" in one_agent(served).ask("Hi").raw
 
 
 @pytest.mark.parametrize("scheme", ["Bearer", "bearer", "Api-Key"])
@@ -233,7 +260,7 @@ def test_a_key_in_a_header_is_hidden_without_its_scheme(provider, gateway, one_a
     assert b"Wrong: [provider key]" in one_agent(served).ask("Hi").raw
 
 
-@pytest.mark.parametrize(("header", "status"), [("Authorization", 200), ("x-proxy-token", 401)])
+@pytest.mark.parametrize(("header", "status"), [("Authorization", 200), ("x-api-key", 401)])
 def test_a_refused_key_leads_to_the_fallback_unless_it_is_the_callers(provider, gateway, one_agent, header, status):
     plain = providers_at(provider.url)["openai"]
     providers = {"a": plain | {"headers": {header: HELD_HEADER}}, "b": plain | {"api_key": HELD_KEY}}

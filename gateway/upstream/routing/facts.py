@@ -7,12 +7,11 @@ from typing import Any
 
 from budgets.tokens import likely_tokens
 from gateway.config.policy import Policy
-from gateway.config.providers import PROVIDER_KEY_HEADERS
 from gateway.dialects.clients import is_from_the_user
 from gateway.dialects.dialect import Dialect
 from gateway.dialects.view import RequestView
 from gateway.keys.caller import Caller
-from gateway.keys.credentials import KEY_HEADER
+from gateway.keys.credentials import KEY_HEADER, PROVIDER_KEY_HEADERS
 from policies.routing.complexity import estimate
 from policies.thinking.plan import is_classification
 
