@@ -15,7 +15,8 @@ async def check_call(store: Store, caller: Caller, path: str, object_id: str | N
     request = _json(body)
     fields = ("previous_response_id", "conversation", "input_file_id", "file_id")
     ids = [each for each in (string(dig(request, field)) for field in fields) if each]
-    ids += [each for each in [string(dig(request, "conversation", "id"))] if each]
+    nested = (("conversation", "id"), ("thread", "previous_message_id"))
+    ids += [each for place in nested if (each := string(dig(request, *place)))]
     # A path such as `images/generations` names an action, not an object: ids have digits.
     ids += [object_id] if object_id and not object_id.replace("_", "").isalpha() else []
     items = [string(item.get("id")) for key in ("input", "items") for _, item in objects(dig(request, key))]

@@ -9,17 +9,16 @@ from gateway.dialects.clients import (
     naming,
     starts_a_run,
 )
-from gateway.dialects.document import dig
-from gateway.dialects.segments import Segment, string
+from gateway.dialects.segments import Segment
 from gateway.pipeline.exchange import TRACE, Exchange, new_id, new_run_id
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
 from gateway.stages.mask import Mask
 from gateway.state.edit_store import EditRecord
 from gateway.state.edits import Edits
-from gateway.state.links import digest_text, is_unique_id
+from gateway.state.links import digest_text
 from gateway.state.memory import Found
-from gateway.state.ownership import check_use, named_objects
+from gateway.state.ownership import check_use, echoed_ids, named_objects
 from gateway.state.turns import Turn
 
 MAX_RUN_NAME = 200
@@ -119,9 +118,11 @@ class Identify(Stage):
         made_here = [each for each in (*request.stored_references, request.stored_conversation) if each]
         options = {key: value for key, value in request.body.items() if key not in request.prompt_keys}
         pieces = [each.value for each in (*request.tools, *request.system, *exchange.unseen_messages)]
-        # The provider may load an item by its id. Some servers give every reply's items the same short ones.
-        items = [each for piece in pieces if is_unique_id(each := string(dig(piece, "id")))]
-        await check_use(self.services.store, exchange.caller, made_here, named_objects([options, *pieces], items))
+        await check_use(self.services.store, exchange.caller, made_here, named_objects([options, *pieces]))
+        try:
+            await check_use(self.services.store, exchange.caller, [], echoed_ids(options, pieces))
+        except StateUnavailable:  # To refuse would stop every such agent for the whole outage.
+            exchange.flag("memory_unavailable")
 
 
 def _named_run(exchange: Exchange) -> str:

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from gateway.dialects.document import dig
 from gateway.dialects.reply import Reply
+from gateway.dialects.segments import string
 from gateway.keys.caller import Caller
 from gateway.pipeline.refusal import Refusal
-from gateway.state.links import digest_text
+from gateway.state.links import digest_text, is_unique_id
 from gateway.state.store import Store, name_bytes
 
 RESPONSE_SECONDS = 30 * 86400  # as long as providers keep a response
@@ -15,9 +17,11 @@ RESPONSE_SECONDS = 30 * 86400  # as long as providers keep a response
 _SHARED = b""
 _ID_FIELDS = frozenset(
     "file_id file_ids fileUri file_uri input_file_id training_file validation_file vector_store_ids container "  # noqa: SIM905
-    "container_id skill_id cachedContent cached_content fileSearchStoreNames file_search_store_names audio "
-    "voice approval_request_id comparison_response_id previous_message_id".split()
+    "container_id skill_id cachedContent cached_content fileSearchStoreNames file_search_store_names "
+    "approval_request_id".split()
 )
+_HOLDERS_OF_AN_ID = frozenset(("audio", "voice"))  # as a string, one is data or a built-in name
+_DIAGNOSED_AGAINST = (("diagnostics", "previous_message_id"), ("prompt_cache_options", "comparison_response_id"))
 _SCHEMA_FIELDS = frozenset(("parameters", "input_schema", "function", "functionDeclarations", "schema"))
 
 
@@ -25,12 +29,18 @@ def named_objects(value: Any, found: list[str] | None = None) -> list[str]:
     """The files, stores, containers and other objects that a piece of a request names."""
     found = [] if found is None else found
     for key, item in value.items() if type(value) is dict else enumerate(value if type(value) is list else ()):
-        if key in _ID_FIELDS:
+        if key in _ID_FIELDS or (key in _HOLDERS_OF_AN_ID and type(item) is dict):
             ids = item if type(item) is list else [item.get("id") if type(item) is dict else item]
             found += [each for each in ids if type(each) is str]
         if type(item) in (dict, list) and key not in _SCHEMA_FIELDS:
             named_objects(item, found)
     return found
+
+
+def echoed_ids(body: Any, pieces: Iterable[Any]) -> list[str]:
+    """Those of earlier replies that agents send on every step. Some servers give all items the same short ones."""
+    items = [each for piece in pieces if is_unique_id(each := string(dig(piece, "id")))]
+    return items + [each for path in _DIAGNOSED_AGAINST if (each := string(dig(body, *path)))]
 
 
 def owner_rows(

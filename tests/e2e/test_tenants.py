@@ -269,6 +269,18 @@ def test_a_refused_key_leads_to_the_fallback_unless_it_is_the_callers(provider, 
     assert one_agent(served).ask("Hi").status == status
 
 
+def test_an_outage_stops_a_call_that_names_a_file_but_no_agent_that_replays_its_items(provider, gateway, one_agent):
+    with RedisServer() as redis:
+        state = {"state": redis.url, "state_secret": "shared by the replicas of a test"}
+        served = gateway({"providers": providers_at(provider.url, api_key=HELD_KEY), "keys": KEYS, **state})
+        alice, speaker = (one_agent(served, dialect=each, key=ALICE) for each in ("responses", "chat"))
+        alice.ask("Hi")
+        redis.kill()
+        assert alice.ask("More").status == 200 and b'"id":"msg_' in provider.last.body.replace(b" ", b"")
+        assert speaker.post(speaker.body("Hi") | {"audio": {"voice": "alloy"}}).status == 200
+        assert speaker.post(speaker.body("Hi") | naming("chat", "file-1")[0]).code == "state_unavailable"
+
+
 def test_a_held_key_buys_no_unbilled_images(holding):
     assert holding.post("/v1/images/generations", headers=bearer(BOB), json={}).status_code == 403
 
@@ -293,9 +305,10 @@ def test_a_spoken_answer_is_heard_again_only_by_the_key_that_got_it(provider, ho
         ("/v1/vector_stores", {"file_ids": ["object-1"]}),
         ("/v1/vector_stores", {"file_ids": ["object-2"]}),
         ("/v1/responses/input_tokens", {"model": "gpt-5", "input": [{"id": "object-1"}]}),
+        ("/v1/messages/count_tokens", {"model": "claude-sonnet-4-5", "thread": {"previous_message_id": "object-1"}}),
         ("/v1/messages/count_tokens", {"model": "claude-sonnet-4-5", **naming("messages", "object-1")[0]}),
     ],
-    ids=["into_a_store", "uploaded_in_parts", "counted_item", "counted_file"],
+    ids=["into_a_store", "uploaded_in_parts", "counted_item", "counted_thread", "counted_file"],
 )
 def test_a_side_call_cannot_use_another_keys_object(provider, holding, path, body):
     for made, answer in (("uploads", {"id": "up-1"}), ("uploads/up-1/complete", {"file": {"id": "object-2"}})):
