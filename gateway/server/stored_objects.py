@@ -10,13 +10,20 @@ from gateway.keys.caller import Caller
 from gateway.state.ownership import check_use, named_objects, owned, owner_rows
 from gateway.state.store import Store
 
+_MADE_HERE = (
+    ("previous_response_id",),
+    ("conversation",),
+    ("input_file_id",),
+    ("file_id",),
+    ("conversation", "id"),
+    ("thread", "previous_message_id"),
+)
+"""Where a call may name only what its own key made."""
+
 
 async def check_call(store: Store, caller: Caller, path: str, object_id: str | None, body: bytes) -> None:
     request = _json(body)
-    fields = ("previous_response_id", "conversation", "input_file_id", "file_id")
-    ids = [each for each in (string(dig(request, field)) for field in fields) if each]
-    nested = (("conversation", "id"), ("thread", "previous_message_id"))
-    ids += [each for place in nested if (each := string(dig(request, *place)))]
+    ids = [each for place in _MADE_HERE if (each := string(dig(request, *place)))]
     # A path such as `images/generations` names an action, not an object: ids have digits.
     ids += [object_id] if object_id and not object_id.replace("_", "").isalpha() else []
     items = [string(item.get("id")) for key in ("input", "items") for _, item in objects(dig(request, key))]

@@ -7,13 +7,12 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from blake3 import blake3
-
 from gateway.config.injection import Injection
 from gateway.config.policy import Policy
 from gateway.config.root import Config
+from gateway.dialects import exact_json
 from gateway.dialects.document import format_path
-from gateway.dialects.segments import Result, Segment, Text
+from gateway.dialects.segments import Result, Segment, Text, digest_of
 from gateway.pipeline.exchange import Exchange
 from gateway.pipeline.refusal import Refusal
 from gateway.pipeline.stage import Stage
@@ -136,7 +135,7 @@ def _untrusted(messages: list[Segment]) -> Iterator[tuple[Segment, Result | None
 
 def _key(exchange: Exchange, channel: Channel, action: str, text: str) -> _Key:
     """A match skips the screen, so the digest resists collisions. Tenants share none, or timing would tell on them."""
-    digest = blake3(text.encode("utf-8", "surrogatepass")).digest(16)
+    digest = digest_of(exact_json.encode(text))
     return exchange.caller.tenant, exchange.caller.policy, channel, action, digest
 
 
